@@ -1,0 +1,126 @@
+package policy
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/files"
+)
+
+// Where policies are found.
+const (
+	CeilingFile = "/etc/paddock/policy.toml"
+	ProjectFile = "paddock.toml"
+)
+
+// Sources says where the layers of one run come from.
+type Sources struct {
+	Defaults Policy
+	// Places.Base is the project.
+	Places   Places
+	Ceiling  string
+	UserFile string
+	// Named are the files given with --policy.
+	Named []string
+	Flags Layer
+	// Trusted reports whether the user has trusted the project's file with this digest.
+	Trusted func(digest string) bool
+}
+
+// File is a policy file that has been read.
+type File struct {
+	Path   string
+	Digest string
+	Layer  Layer
+}
+
+// UntrustedError says that the project's file asks for more than the user has granted.
+type UntrustedError struct {
+	File      File
+	Widenings []Setting
+}
+
+func (e *UntrustedError) Error() string {
+	var message strings.Builder
+	fmt.Fprintf(&message, "%s widens the sandbox, and you have not trusted this version of it:\n", e.File.Path)
+	for _, setting := range e.Widenings {
+		fmt.Fprintf(&message, "  line %d: %s\n", setting.Origin.Line, setting)
+	}
+	return message.String() + "Read the file; if you agree, run: paddock policy trust"
+}
+
+// ReadFile reads and parses a policy file.
+func ReadFile(path string, places Places) (File, error) {
+	data, err := files.Read(path, MaxFileSize)
+	if err != nil {
+		return File{}, fmt.Errorf("cannot read the policy: %w", err)
+	}
+	digest := sha256.Sum256(data)
+	layer, err := Parse(path, data, places)
+	return File{Path: path, Digest: hex.EncodeToString(digest[:]), Layer: layer}, err
+}
+
+// readOptional gives an empty file if there is none. A dangling link is an error.
+func readOptional(path string, places Places) (File, error) {
+	if _, err := os.Lstat(path); files.Missing(err) {
+		return File{}, nil
+	}
+	return ReadFile(path, places)
+}
+
+// Load reads all layers and resolves them.
+func (s Sources) Load() (Policy, error) {
+	ceiling, err := readOptional(s.Ceiling, s.Places)
+	if err != nil {
+		return Policy{}, err
+	}
+	user, err := readOptional(s.UserFile, s.Places)
+	if err != nil {
+		return Policy{}, err
+	}
+	project, err := readOptional(filepath.Join(s.Places.Base, ProjectFile), s.Places)
+	if err != nil {
+		return Policy{}, err
+	}
+	layers := []Layer{user.Layer, project.Layer}
+	var namedDigests []string
+	for _, path := range s.Named {
+		named, err := ReadFile(path, s.Places)
+		if err != nil {
+			return Policy{}, err
+		}
+		layers, namedDigests = append(layers, named.Layer), append(namedDigests, named.Digest)
+	}
+	resolved, err := Resolve(s.Defaults, ceiling.Layer, append(layers, s.Flags)...)
+	if err != nil {
+		return Policy{}, err
+	}
+	granted, err := Resolve(s.Defaults, ceiling.Layer, user.Layer)
+	if err != nil {
+		return Policy{}, err
+	}
+	if widenings := granted.Widenings(project.Layer); len(widenings) > 0 &&
+		!slices.Contains(namedDigests, project.Digest) && !s.Trusted(project.Digest) {
+		return Policy{}, &UntrustedError{project, widenings}
+	}
+	return resolved, checkLinks(resolved, ceiling.Layer)
+}
+
+// checkLinks keeps a link from leading out of the folders that a ceiling lets layers show.
+func checkLinks(p Policy, ceiling Layer) error {
+	if _, bounded := ceiling.lists[KeyRead]; !bounded {
+		return nil
+	}
+	for _, path := range p.Read {
+		target, err := filepath.EvalSymlinks(path.Path)
+		if limit, over := ceiling.forbids(Setting{Key: KeyRead, word: target}); err == nil && over {
+			return path.Origin.Errorf("%s leads to %s, which the administrator does not allow in %s", path.Path, target, limit)
+		}
+	}
+	return nil
+}
