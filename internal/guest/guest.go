@@ -1,0 +1,94 @@
+// Package guest is process 1 of a sandbox: it runs commands for the supervisor, gives them
+// terminals, and reaps what they leave behind. It is the same under every isolation; the
+// isolation builds the surroundings first and then calls Serve.
+package guest
+
+import (
+	"os"
+	"os/signal"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/seccomp"
+)
+
+// Confinement is what the guest imposes on every command.
+type Confinement struct {
+	Filter seccomp.Options
+	// ResourceLimits are set as both the soft and the hard limit.
+	ResourceLimits map[int]uint64
+	// Cgroups are open files that move whoever writes "0" to them into the limited cgroups.
+	Cgroups []*os.File `json:"-"`
+}
+
+type guest struct {
+	confinement Confinement
+	filter      seccomp.Program
+
+	// mutex guards waiting. It is held across a fork, so that an exit cannot be reaped
+	// before there is somebody to tell.
+	mutex   sync.Mutex
+	waiting map[int]chan<- unix.WaitStatus
+}
+
+// Serve runs commands until the supervisor hangs up. The caller must then exit.
+func Serve(link channel.Channel, confinement Confinement) error {
+	// Commands have our user id. This keeps them out of our memory and descriptors.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl", err)
+	}
+	g := &guest{confinement: confinement, filter: seccomp.Build(confinement.Filter), waiting: map[int]chan<- unix.WaitStatus{}}
+	// The kernel spares process 1 the signals that it does not handle, but Go handles these by exiting.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
+		unix.SIGILL, unix.SIGTRAP, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGSTKFLT, unix.SIGSYS)
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, unix.SIGCHLD)
+	go g.reap(exits)
+	for {
+		conversation, err := link.Accept()
+		if err != nil {
+			return nil //nolint:nilerr // Hanging up is how the supervisor says stop.
+		}
+		go g.converse(conversation)
+	}
+}
+
+func (g *guest) reap(exits <-chan os.Signal) {
+	for range exits {
+		g.mutex.Lock()
+		for {
+			var status unix.WaitStatus
+			pid, _ := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+			if pid <= 0 {
+				break
+			}
+			if status.Stopped() {
+				// It asked its parent to trace it, and would stay stopped for good.
+				_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(pid), 0, 0, 0, 0)
+			} else if waiter, ok := g.waiting[pid]; ok {
+				waiter <- status
+				delete(g.waiting, pid)
+			}
+		}
+		g.mutex.Unlock()
+	}
+}
+
+func (g *guest) converse(conversation channel.Conversation) {
+	defer conversation.Close()
+	var request channel.Request
+	if _, err := conversation.Receive(&request); err != nil || request.Command == nil {
+		return
+	}
+	process, failure := g.start(*request.Command)
+	if failure != nil {
+		_ = conversation.Send(channel.Started{Failure: failure})
+		return
+	}
+	defer process.release()
+	_ = conversation.Send(channel.Started{}, process.stdio.hostEnds...)
+	go channel.Steer(conversation, process.control)
+	_ = conversation.Send(process.wait())
+}

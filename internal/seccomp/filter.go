@@ -1,0 +1,181 @@
+// Package seccomp builds the system call filter that every command runs under.
+//
+// The filter is an allowlist for the machine's own ABI and its 32-bit sibling. A call that
+// is not listed fails with EPERM, or with ENOSYS if it is newer than the list, so that C
+// libraries fall back. Any other ABI kills the process.
+package seccomp
+
+//go:generate go run generate.go
+
+import (
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Options are the ways in which sandboxes' filters differ.
+type Options struct {
+	// NestedNamespaces loosens the filter: it lets commands make namespaces and mounts.
+	NestedNamespaces bool
+	// TrapRenames sends every rename to the filter's listener first.
+	TrapRenames bool
+	// ForbiddenModes are mode bits that no file may be given.
+	ForbiddenModes uint32
+}
+
+type call struct {
+	name    string
+	numbers [4]int32
+}
+
+type abi struct {
+	audit  uint32
+	column int
+}
+
+func abis(goarch string) []abi {
+	if goarch == "arm64" {
+		return []abi{{unix.AUDIT_ARCH_AARCH64, 2}, {unix.AUDIT_ARCH_ARM, 3}}
+	}
+	return []abi{{unix.AUDIT_ARCH_X86_64, 0}, {unix.AUDIT_ARCH_I386, 1}}
+}
+
+func lookup(name string) call {
+	i, found := slices.BinarySearchFunc(calls, name, func(c call, name string) int { return strings.Compare(c.name, name) })
+	if !found {
+		panic("seccomp: bug: no system call is named " + name)
+	}
+	return calls[i]
+}
+
+// Name gives the name of a call that a notification reports.
+func Name(audit uint32, number int32) string {
+	for _, abi := range abis(runtime.GOARCH) {
+		for i := range calls {
+			if abi.audit == audit && calls[i].numbers[abi.column] == number {
+				return calls[i].name
+			}
+		}
+	}
+	return ""
+}
+
+// Program is a classic BPF program.
+type Program []unix.SockFilter
+
+// check is a call with the code that decides on it. Every path through the code returns.
+type check struct {
+	name string
+	code Program
+}
+
+// Offsets in struct seccomp_data. Of an argument only the low half is read: all that we
+// check are 32 bits wide to the kernel, which ignores the rest.
+const (
+	numberOffset = 0
+	abiOffset    = 4
+	argsOffset   = 16
+)
+
+// Build gives the filter for this machine.
+func Build(options Options) Program { return build(options, runtime.GOARCH) }
+
+func build(options Options, goarch string) Program {
+	names := allowed
+	if options.NestedNamespaces {
+		names += nesting
+	}
+	var plain []call
+	for name := range strings.FieldsSeq(names) {
+		plain = append(plain, lookup(name))
+	}
+	special := checks(options)
+	program := Program{load(abiOffset)}
+	for _, abi := range abis(goarch) {
+		section := buildSection(abi, plain, special)
+		program = append(program, jump(unix.BPF_JEQ, abi.audit, 1, 0),
+			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JA, K: uint32(len(section))})
+		program = append(program, section...)
+	}
+	return append(program, verdict(unix.SECCOMP_RET_KILL_PROCESS))
+}
+
+func buildSection(abi abi, plain []call, special []check) Program {
+	section := Program{load(numberOffset)}
+	for _, c := range special {
+		if number := lookup(c.name).numbers[abi.column]; number >= 0 {
+			section = append(section, jump(unix.BPF_JEQ, uint32(number), 0, len(c.code)))
+			section = append(section, c.code...)
+		}
+	}
+	var numbers []uint32
+	for _, c := range plain {
+		if number := c.numbers[abi.column]; number >= 0 {
+			numbers = append(numbers, uint32(number))
+		}
+	}
+	slices.Sort(numbers)
+	// Runs of consecutive numbers keep the program short, and the kernel compiles it for every command.
+	for len(numbers) > 0 {
+		run := 1
+		for run < len(numbers) && numbers[run] == numbers[run-1]+1 {
+			run++
+		}
+		section = append(section, jump(unix.BPF_JGT, numbers[run-1], 2, 0), jump(unix.BPF_JGE, numbers[0], 0, 1), allow())
+		numbers = numbers[run:]
+	}
+	// The calls of x32 have a high bit set, so they end here too.
+	newestKnown := uint32(lookup("removexattrat").numbers[abi.column])
+	return slices.Concat(section, Program{jump(unix.BPF_JGT, newestKnown, 0, 1)}, fail(unix.ENOSYS), fail(unix.EPERM))
+}
+
+func load(offset uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
+}
+
+func loadArg(index uint32) unix.SockFilter { return load(argsOffset + 8*index) }
+
+func jump(test uint16, value uint32, skipIfTrue, skipIfFalse int) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: uint8(skipIfTrue), Jf: uint8(skipIfFalse)}
+}
+
+func verdict(action uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
+}
+
+func allow() unix.SockFilter { return verdict(unix.SECCOMP_RET_ALLOW) }
+func notify() Program        { return Program{verdict(unix.SECCOMP_RET_USER_NOTIF)} }
+
+func fail(errno syscall.Errno) Program {
+	return Program{verdict(unix.SECCOMP_RET_ERRNO | uint32(errno))}
+}
+
+func onlyValues(arg uint32, errno syscall.Errno, values ...uint32) Program {
+	return append(append(matchValues(arg, values), fail(errno)...), allow())
+}
+
+func exceptValues(arg uint32, errno syscall.Errno, values ...uint32) Program {
+	return append(append(matchValues(arg, values), allow()), fail(errno)...)
+}
+
+// matchValues skips the instruction that follows it if the argument is one of the values.
+func matchValues(arg uint32, values []uint32) Program {
+	code := Program{loadArg(arg)}
+	for i, value := range values {
+		code = append(code, jump(unix.BPF_JEQ, value, len(values)-i, 0))
+	}
+	return code
+}
+
+func exceptBits(arg, bits uint32) Program {
+	return append(Program{loadArg(arg), jump(unix.BPF_JSET, bits, 1, 0), allow()}, fail(unix.EPERM)...)
+}
+
+// exceptCreatedBits checks the mode of an open, which means something only if the flags create a file.
+func exceptCreatedBits(flagsArg, bits uint32) Program {
+	const creates = unix.O_CREAT | (unix.O_TMPFILE &^ unix.O_DIRECTORY)
+	return append(Program{loadArg(flagsArg), jump(unix.BPF_JSET, creates, 1, 0), allow()}, exceptBits(flagsArg+1, bits)...)
+}

@@ -1,0 +1,146 @@
+// Package spawn starts a process that makes a planned list of system calls before it execs.
+//
+// os/exec cannot join a cgroup or install a seccomp filter in the child alone, and a helper
+// program in between would cost a second Go start-up for every command.
+package spawn
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Plan is the list of calls that a child makes. It serves for one child.
+type Plan struct {
+	steps []step
+	// held keeps alive the memory that steps point to.
+	held []any
+	// parent and child are the ends of the socket on which the child waits and reports.
+	parent, child int
+	// report is the number that the child's end has at the current point of the plan.
+	report int
+	err    error
+}
+
+type step struct {
+	what   string
+	trap   uintptr
+	args   [6]uintptr
+	report uintptr
+}
+
+// New starts a plan. The child does nothing until Child.Run, so the parent can prepare it first.
+func New() *Plan {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	p := &Plan{parent: ends[0], child: ends[1], report: ends[1], err: err}
+	if err != nil {
+		p.parent, p.child = -1, -1
+	}
+	return p
+}
+
+// Call adds a system call. what names it in an error. An argument is an int, a string or
+// an unsafe.Pointer.
+func (p *Plan) Call(what string, trap uintptr, args ...any) {
+	next := step{what: what, trap: trap, report: uintptr(p.report)}
+	for i, arg := range args {
+		switch value := arg.(type) {
+		case int:
+			next.args[i] = uintptr(value)
+		case string:
+			next.args[i] = p.hold(unsafe.Pointer(p.cString(value)))
+		case unsafe.Pointer:
+			next.args[i] = p.hold(value)
+		default:
+			panic(fmt.Sprintf("spawn: bug: argument of type %T", arg))
+		}
+	}
+	p.steps = append(p.steps, next)
+}
+
+func (p *Plan) hold(pointer unsafe.Pointer) uintptr {
+	p.held = append(p.held, pointer)
+	return uintptr(pointer)
+}
+
+func (p *Plan) cString(s string) *byte {
+	pointer, err := syscall.BytePtrFromString(s)
+	if err != nil {
+		p.err = fmt.Errorf("%q holds a NUL byte", s)
+	}
+	return pointer
+}
+
+func (p *Plan) cStrings(list []string) unsafe.Pointer {
+	pointers := make([]*byte, len(list)+1)
+	for i, s := range list {
+		pointers[i] = p.cString(s)
+	}
+	return unsafe.Pointer(&pointers[0])
+}
+
+// Files leaves the child with exactly these descriptors, numbered from 0. It gives the
+// number that the next descriptor which the child opens will have.
+func (p *Plan) Files(fds ...int) (next int) {
+	const what = "arrange descriptors"
+	fds = append(slices.Clone(fds), p.report)
+	// Go by way of unused numbers, since a source may sit where another must end up.
+	spare := max(slices.Max(fds), len(fds)) + 1
+	for i, fd := range fds {
+		p.Call(what, unix.SYS_DUP3, fd, spare+i, unix.O_CLOEXEC)
+	}
+	last := len(fds) - 1
+	p.report = spare + last
+	for i := range last {
+		p.Call(what, unix.SYS_DUP3, spare+i, i, 0)
+	}
+	p.Call(what, unix.SYS_DUP3, spare+last, last, unix.O_CLOEXEC)
+	p.report = last
+	p.Call("close other descriptors", unix.SYS_CLOSE_RANGE, len(fds), -1, 0)
+	return len(fds)
+}
+
+// SendBack passes one of the child's descriptors to the parent.
+func (p *Plan) SendBack(fd int) {
+	rights := unix.UnixRights(fd)
+	vector := &unix.Iovec{Base: new(byte), Len: 1}
+	message := &unix.Msghdr{Iov: vector, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
+	p.Call("pass a descriptor back", unix.SYS_SENDMSG, p.report, unsafe.Pointer(message), 0)
+}
+
+// Capabilities sets the child's effective, permitted and inheritable capabilities.
+func (p *Plan) Capabilities(capabilities ...int) {
+	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	sets := new([2]unix.CapUserData)
+	for _, capability := range capabilities {
+		set := &sets[capability/32]
+		set.Effective |= 1 << (capability % 32)
+		set.Permitted, set.Inheritable = set.Effective, set.Effective
+	}
+	p.Call("set capabilities", unix.SYS_CAPSET, unsafe.Pointer(header), unsafe.Pointer(sets))
+}
+
+// ExecStep is the Step of an Error from the final exec.
+const ExecStep = "exec"
+
+// Exec ends the plan by running the program at path.
+func (p *Plan) Exec(path string, args, env []string) {
+	p.Call(ExecStep, unix.SYS_EXECVE, path, p.cStrings(args), p.cStrings(env))
+}
+
+// ExecFile ends the plan by running the program that one of the child's descriptors names.
+func (p *Plan) ExecFile(fd int, args, env []string) {
+	p.Call(ExecStep, unix.SYS_EXECVEAT, fd, "", p.cStrings(args), p.cStrings(env), unix.AT_EMPTY_PATH)
+}
+
+// Error is a call of the plan that failed.
+type Error struct {
+	Step  string
+	Errno syscall.Errno
+}
+
+func (e *Error) Error() string { return e.Step + ": " + e.Errno.Error() }
+func (e *Error) Unwrap() error { return e.Errno }
