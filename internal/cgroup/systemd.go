@@ -1,0 +1,56 @@
+package cgroup
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// startScope asks systemd for a delegated scope around process 1, and gives its folder.
+// systemd removes the scope when that process has gone.
+func startScope(name string, init int) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	unit, pid := name+".scope", strconv.Itoa(init)
+	manager, env := "--system", []string{}
+	if uid := os.Geteuid(); uid != 0 {
+		manager, env = "--user", []string{"XDG_RUNTIME_DIR=/run/user/" + strconv.Itoa(uid)}
+	}
+	// By its full path: PATH may name a folder of the project. Linking a D-Bus library instead
+	// would slow every start, also where there is no systemd.
+	call := exec.CommandContext(ctx, "/usr/bin/busctl", manager, "call",
+		"org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
+		"StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "4",
+		"Description", "s", "Paddock sandbox", "PIDs", "au", "1", pid,
+		"Delegate", "b", "true", "CollectMode", "s", "inactive-or-failed", "0")
+	call.Env = env
+	if output, err := call.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("systemd gave no cgroup (%w: %s); log in with a user session, or run `loginctl enable-linger`",
+			err, strings.TrimSpace(string(output)))
+	}
+	// The call only queues a job.
+	for ; ctx.Err() == nil; time.Sleep(500 * time.Microsecond) {
+		current, err := memberships(pid)
+		if err != nil {
+			return "", err
+		}
+		if filepath.Base(current[""]) == unit {
+			return vacate(filepath.Join(mountPoint, current[""]), init)
+		}
+	}
+	return "", fmt.Errorf("systemd did not start %s in time", unit)
+}
+
+// vacate moves process 1 into a leaf, since only an empty cgroup can hand out controllers.
+func vacate(scope string, init int) (string, error) {
+	folder := filepath.Join(scope, "init")
+	if err := os.Mkdir(folder, 0o755); err != nil {
+		return "", err
+	}
+	return scope, write(folder, "cgroup.procs", init)
+}

@@ -1,0 +1,200 @@
+// Package gitrepo reads a git repository's layout, configuration, index and ignore rules.
+//
+// It never runs git. A start of git costs as much as a third of a sandbox, and would act on
+// configuration that an earlier guest may have written.
+package gitrepo
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/files"
+)
+
+const maxSmallFile = 16 << 20
+
+// Repo is a work tree and its git folders, all with links resolved.
+type Repo struct {
+	WorkTree string `json:"work_tree"`
+	// GitDir holds HEAD and the index. CommonDir holds the refs and the objects; they differ
+	// in a linked work tree.
+	GitDir    string `json:"git_dir"`
+	CommonDir string `json:"common_dir"`
+}
+
+// FindTop gives the top of the work tree that holds a folder.
+func FindTop(folder string) (string, bool) {
+	for {
+		dotGit := filepath.Join(folder, ".git")
+		if info, err := os.Stat(dotGit); err == nil && (info.Mode().IsRegular() || isGitDir(dotGit)) {
+			return folder, true
+		}
+		if folder == "/" {
+			return "", false
+		}
+		folder = filepath.Dir(folder)
+	}
+}
+
+func isGitDir(folder string) bool { return files.Exists(filepath.Join(folder, "HEAD")) }
+
+// readPointer resolves a file that holds a path, relative to the file's own folder.
+func readPointer(file, prefix string) string {
+	data, _ := files.Read(file, maxSmallFile)
+	path, ok := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), prefix)
+	if !ok || path == "" {
+		return ""
+	}
+	return resolve(filepath.Dir(file), path)
+}
+
+func resolve(base, path string) string {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(base, path)
+	}
+	resolved, _ := filepath.EvalSymlinks(path)
+	return resolved
+}
+
+// Open gives the repository of a work tree, followed by its submodules. It gives none if
+// there is no repository.
+func Open(top string) ([]Repo, error) {
+	dotGit := filepath.Join(top, ".git")
+	info, err := os.Stat(dotGit)
+	if err != nil {
+		return nil, nil //nolint:nilerr // Not every project uses git.
+	}
+	repo := Repo{WorkTree: top, GitDir: resolve(top, ".git")}
+	if !info.IsDir() {
+		repo.GitDir = readPointer(dotGit, "gitdir: ")
+	}
+	if repo.GitDir == "" || !isGitDir(repo.GitDir) {
+		return nil, nil
+	}
+	repo.CommonDir = repo.GitDir
+	if common := readPointer(filepath.Join(repo.GitDir, "commondir"), ""); common != "" {
+		repo.CommonDir = common
+	}
+	if err := repo.checkOwnership(); err != nil {
+		return nil, err
+	}
+	repos := []Repo{repo}
+	for _, gitDir := range moduleDirs(filepath.Join(repo.GitDir, "modules"), 0) {
+		if workTree := configuredWorkTree(gitDir); files.Within(top, workTree) {
+			repos = append(repos, Repo{WorkTree: workTree, GitDir: gitDir, CommonDir: gitDir})
+		}
+	}
+	return repos, nil
+}
+
+// checkOwnership makes sure that a git folder outside the work tree points back at it.
+// Otherwise a file in a downloaded project could bring any repository into the sandbox.
+func (r Repo) checkOwnership() error {
+	linked := filepath.Dir(r.GitDir) == filepath.Join(r.CommonDir, "worktrees")
+	switch {
+	case files.Within(r.WorkTree, r.GitDir) && files.Within(r.WorkTree, r.CommonDir):
+	case linked && readPointer(filepath.Join(r.GitDir, "gitdir"), "") == filepath.Join(r.WorkTree, ".git"):
+	case linked:
+		return fmt.Errorf("%s does not know %s as its work tree; if it is one, run: git worktree repair", r.CommonDir, r.WorkTree)
+	case r.GitDir != r.CommonDir || configuredWorkTree(r.GitDir) != r.WorkTree:
+		return fmt.Errorf("the project's .git leads to %s, which does not point back; if that is its repository, run: git config core.worktree %q",
+			r.CommonDir, r.WorkTree)
+	}
+	return nil
+}
+
+func configuredWorkTree(gitDir string) string {
+	if path := readConfig(filepath.Join(gitDir, "config")).Get("core.worktree"); path != "" {
+		return resolve(gitDir, path)
+	}
+	return ""
+}
+
+// moduleDirs finds the git folders of submodules, whose names may have slashes in them.
+func moduleDirs(folder string, depth int) []string {
+	const deepest = 32
+	var found []string
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if !entry.IsDir() || depth > deepest {
+			continue
+		}
+		path := filepath.Join(folder, entry.Name())
+		if isGitDir(path) {
+			found, path = append(found, path), filepath.Join(path, "modules")
+		}
+		found = append(found, moduleDirs(path, depth+1)...)
+	}
+	return found
+}
+
+// GitDirsIn lists a git folder with those of its linked work trees and of all their submodules.
+func GitDirsIn(commonDir string) []string {
+	return slices.Concat([]string{commonDir}, moduleDirs(filepath.Join(commonDir, "worktrees"), 0), moduleDirs(filepath.Join(commonDir, "modules"), 0))
+}
+
+// Alternates lists the other repositories' object folders that this one borrows from.
+func (r Repo) Alternates() []string {
+	var found []string
+	for queue := []string{filepath.Join(r.CommonDir, "objects")}; len(queue) > 0; queue = queue[1:] {
+		list, _ := files.Read(filepath.Join(queue[0], "info", "alternates"), maxSmallFile)
+		for line := range strings.Lines(string(list)) {
+			if path := resolve(queue[0], strings.TrimSpace(line)); filepath.Base(path) == "objects" && path != queue[0] && !slices.Contains(found, path) {
+				found, queue = append(found, path), append(queue, path)
+			}
+		}
+	}
+	return found
+}
+
+// StatePaths lists the files and folders that say what is checked out and where each ref
+// points, in the order in which to read them while git may be writing.
+func (r Repo) StatePaths() []string {
+	paths := []string{
+		filepath.Join(r.CommonDir, "refs"), filepath.Join(r.CommonDir, "packed-refs"), filepath.Join(r.CommonDir, "reftable"),
+		filepath.Join(r.GitDir, "HEAD"), filepath.Join(r.GitDir, "index"),
+	}
+	if r.GitDir != r.CommonDir {
+		paths = append(paths, filepath.Join(r.GitDir, "reftable"))
+	}
+	return paths
+}
+
+// Role says what an entry directly in a git folder is for.
+type Role int
+
+// The roles.
+const (
+	// Other is all that git might obey or run: configuration, hooks, and what we do not know.
+	Other Role = iota
+	// State is HEAD, the index and the refs.
+	State
+	// Objects is the object store.
+	Objects
+	// Scratch is logs, locks and notes of a command in progress.
+	Scratch
+)
+
+// RoleOf gives the role of a name in a git folder.
+func RoleOf(name string) Role {
+	hasSuffix := func(suffix string) bool { return strings.HasSuffix(name, suffix) }
+	switch name {
+	case "HEAD", "index", "refs", "packed-refs", "reftable":
+		return State
+	case "objects":
+		return Objects
+	case "logs", "rr-cache", "rebase-merge", "rebase-apply", "sequencer", "gc.log", "gc.pid", "gitk.cache", "branches",
+		"AUTO_MERGE", "MERGE_MODE", "MERGE_RR", "MERGE_AUTOSTASH":
+		return Scratch
+	}
+	switch {
+	case strings.HasPrefix(name, "sharedindex."):
+		return State
+	case slices.ContainsFunc([]string{"_HEAD", "MSG", ".lock"}, hasSuffix), strings.HasPrefix(name, "BISECT_"), strings.HasPrefix(name, "index.stash."):
+		return Scratch
+	}
+	return Other
+}

@@ -1,0 +1,80 @@
+package hostview
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/files"
+)
+
+// These lists matter when a folder around them is shown: as the project, as a toolchain, or with --read.
+var (
+	homeCredentials = []string{
+		".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", ".local/share/keyrings", ".terraform.d",
+		".m2/settings.xml", ".m2/settings-security.xml", ".gradle/gradle.properties", ".gem/credentials",
+		".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".cache/huggingface/token",
+	}
+	configCredentials = []string{"gh", "gcloud", "glab-cli", "git/credentials", "containers/auth.json", "pip", "uv", "rclone", "op", "paddock"}
+	systemCredentials = []string{"/etc/ssl/private", "/etc/ssh", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/usr/share/maven/conf/settings.xml"}
+)
+
+// IsSecretName reports whether a file with this name usually holds credentials.
+func IsSecretName(name string) bool {
+	if suffix, ok := strings.CutPrefix(name, ".env."); ok {
+		return !slices.Contains([]string{"example", "sample", "template", "dist"}, suffix)
+	}
+	return slices.Contains([]string{".env", ".netrc", ".git-credentials", ".pypirc", ".pgpass"}, name)
+}
+
+func isToolCredential(name string) bool {
+	return IsSecretName(name) || slices.Contains([]string{
+		".npmrc", ".yarnrc.yml", ".condarc", "condarc", "pip.conf", "credentials", "credentials.toml", "credentials.json", "auth.json",
+		"id_rsa", "id_ecdsa", "id_ed25519",
+	}, name)
+}
+
+func (b *builder) hideCredentials() {
+	b.Hidden = append(b.Hidden, resolve(b.State))
+	configHome := resolve(b.ConfigHome)
+	for _, path := range homeCredentials {
+		b.Hidden = append(b.Hidden, filepath.Join(b.RealHome, path))
+	}
+	for _, path := range configCredentials {
+		b.Hidden = append(b.Hidden, filepath.Join(configHome, path))
+	}
+	for _, name := range []string{"credentials", "credentials.toml"} {
+		b.Hidden = append(b.Hidden, filepath.Join(b.folder("CARGO_HOME", ".cargo"), name))
+	}
+	for _, path := range systemCredentials {
+		// A link leads to a file that is hidden, or shown, on its own account.
+		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink == 0 && !files.Within(path, b.Project) {
+			b.Hidden = append(b.Hidden, resolve(path))
+		}
+	}
+}
+
+// hideCredentialsIn hides the credential files at the top of a folder, and those that match patterns.
+func (b *builder) hideCredentialsIn(folder string, patterns []string) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		switch {
+		case entry.Type().IsRegular() && isToolCredential(entry.Name()):
+			b.Hidden = append(b.Hidden, filepath.Join(folder, entry.Name()))
+		case entry.Name() == ".git" && entry.IsDir():
+			b.Hidden = append(b.Hidden, filepath.Join(folder, ".git", "config"))
+		}
+	}
+	b.hidePatterns(folder, patterns)
+}
+
+func (b *builder) hidePatterns(folder string, patterns []string) {
+	for _, pattern := range patterns {
+		matches, _ := fs.Glob(os.DirFS(folder), pattern)
+		for _, match := range matches {
+			b.Hidden = append(b.Hidden, resolve(filepath.Join(folder, match)))
+		}
+	}
+}

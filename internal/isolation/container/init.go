@@ -1,0 +1,118 @@
+package container
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/guest"
+	"github.com/paddock-sandbox/paddock/internal/isolation"
+	"github.com/paddock-sandbox/paddock/internal/spawn"
+)
+
+// setup is the supervisor's first message. With it come Trees sources that are already open,
+// and then the doors of the cgroups.
+type setup struct {
+	Layout      layout
+	Trees       int
+	Confinement guest.Confinement
+	// SharedMemory bounds /dev/shm, if it is not zero.
+	SharedMemory int64
+}
+
+// setupAnswer is empty when the guest is ready.
+type setupAnswer struct {
+	Step    string               `json:",omitempty"`
+	Errno   syscall.Errno        `json:",omitempty"`
+	Overlay *isolation.MountKind `json:",omitempty"`
+}
+
+func answerTo(err error) setupAnswer {
+	if err == nil {
+		return setupAnswer{}
+	}
+	answer := setupAnswer{Step: err.Error(), Errno: unix.EINVAL}
+	var step *spawn.Error
+	if errors.As(err, &step) {
+		answer.Step, answer.Errno = step.Step, step.Errno
+	}
+	var overlay *isolation.OverlayError
+	if errors.As(err, &overlay) {
+		answer.Overlay = &overlay.Kind
+	}
+	return answer
+}
+
+func (a setupAnswer) err() error {
+	if a.Step == "" {
+		return nil
+	}
+	err := &spawn.Error{Step: a.Step, Errno: a.Errno}
+	if a.Overlay != nil {
+		return &isolation.OverlayError{Kind: *a.Overlay, Err: err}
+	}
+	return err
+}
+
+// during names the step of set-up that a system call failed in.
+func during(step string, err error) error {
+	var errno syscall.Errno
+	if errors.As(err, &errno) {
+		return &spawn.Error{Step: step, Errno: errno}
+	}
+	return err
+}
+
+// IsInit reports whether this process was started as a sandbox's process 1.
+func IsInit() bool { return len(os.Args) == 1 && os.Args[0] == initName && os.Getpid() == 1 }
+
+// Init is the whole life of process 1. The caller must exit when it returns.
+func Init() error {
+	socket, err := channel.FromFile(os.NewFile(channelFD, "channel"))
+	if err != nil {
+		return err
+	}
+	// What needs no word from the supervisor is done while it is still preparing.
+	root, err := startRoot()
+	if err == nil {
+		err = startNetwork()
+	}
+	var request setup
+	attached, receiveErr := socket.ReceiveFiles(&request)
+	if receiveErr != nil {
+		return receiveErr
+	}
+	if err == nil {
+		err = root.finish(request, attached[:request.Trees])
+	}
+	if err := errors.Join(err, socket.Send(answerTo(err))); err != nil {
+		return err
+	}
+	request.Confinement.Cgroups = attached[request.Trees:]
+	return guest.Serve(socket, request.Confinement)
+}
+
+func startNetwork() error {
+	if err := unix.Sethostname([]byte(isolation.Hostname)); err != nil {
+		return during("set the host name", err)
+	}
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return during("open a socket", err)
+	}
+	defer unix.Close(fd)
+	loopback, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	loopback.SetUint16(unix.IFF_UP)
+	if err := unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, loopback); err != nil {
+		return during("bring loopback up", err)
+	}
+	// A convenience for test servers on port 80. It is this namespace's own setting.
+	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
+	return nil
+}

@@ -1,0 +1,75 @@
+package container
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/cgroup"
+	"github.com/paddock-sandbox/paddock/internal/limits"
+)
+
+// A trail has one line for each thing that could outlive a supervisor:
+//
+//	process PID BIRTH
+//	cgroup FOLDER
+
+func noteProcess(trail io.Writer, pid int) { fmt.Fprintf(trail, "process %d %s\n", pid, birth(pid)) }
+
+func noteCgroup(trail io.Writer, folder string) { fmt.Fprintf(trail, "cgroup %s\n", folder) }
+
+// birth tells a process from any other that has had its id, before or after a reboot.
+func birth(pid int) string {
+	const startTime = 19
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if fields := limits.StatFields(stat); len(fields) > startTime {
+		return fields[startTime] + "@" + strings.TrimSpace(string(boot))
+	}
+	return ""
+}
+
+// Sweep implements isolation.Isolation.
+func (c *Container) Sweep(trail io.Reader) error {
+	var errs []error
+	for lines := bufio.NewScanner(trail); lines.Scan(); {
+		switch kind, rest, _ := strings.Cut(lines.Text(), " "); kind {
+		case "process":
+			id, born, _ := strings.Cut(rest, " ")
+			pid, _ := strconv.Atoi(id)
+			errs = append(errs, awaitEnd(pid, born))
+		case "cgroup":
+			errs = append(errs, cgroup.Remove(rest))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// awaitEnd makes sure that a guest has stopped writing before anybody reads its files.
+func awaitEnd(pid int, born string) error {
+	const patienceMillis = 30_000
+	process, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return nil //nolint:nilerr // It has gone.
+	}
+	defer unix.Close(process)
+	if born == "" || birth(pid) != born {
+		return nil
+	}
+	_ = unix.PidfdSendSignal(process, unix.SIGKILL, nil, 0)
+	for {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(process), Events: unix.POLLIN}}, patienceMillis)
+		if ready > 0 {
+			return nil
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return fmt.Errorf("process %d of the sandbox does not end; it may be waiting for a disk", pid)
+		}
+	}
+}

@@ -1,0 +1,179 @@
+// Package limits watches what a sandbox uses. It notices when the kernel has enforced a
+// limit, and holds the others itself, by pausing the sandbox or asking for its end.
+package limits
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/control"
+	"github.com/paddock-sandbox/paddock/internal/policy"
+)
+
+// Interval is the time between two looks at a sandbox.
+const Interval = 50 * time.Millisecond
+
+// Usage is what a sandbox uses. A meter fills in only what the watcher has to hold.
+type Usage struct {
+	Memory, Tasks int64
+	// CPUTime and DiskIO are totals since the start.
+	CPUTime time.Duration
+	DiskIO  int64
+	// OutOfMemory and RefusedFork say that the kernel has enforced a limit.
+	OutOfMemory, RefusedFork bool
+}
+
+// Meter is an isolation's means to measure and to pause its guest.
+type Meter interface {
+	// Enforces reports whether a limit holds without the watcher.
+	Enforces(control.Name) bool
+	Read() Usage
+	// Unlinked gives the disk space of deleted files that are still open.
+	Unlinked() int64
+	Pause()
+	Resume()
+}
+
+// Strike is a limit that was reached.
+type Strike struct {
+	Limit control.Name
+	Value int64
+	// Fatal means that the sandbox must end.
+	Fatal bool
+}
+
+// Status gives the exit status of a run that the strike ended.
+func (s Strike) Status() int {
+	if s.Limit == control.Timeout || s.Limit == control.CPUTime {
+		return 124
+	}
+	return 137
+}
+
+func (s Strike) String() string {
+	noun := map[control.Name]string{
+		control.Memory: "memory", control.Pids: "process", control.Disk: "disk", control.CPUTime: "CPU time", control.Timeout: "time",
+	}[s.Limit]
+	effect := "ended the sandbox"
+	if !s.Fatal {
+		effect = "made a fork fail"
+	}
+	return fmt.Sprintf("the %s limit of %s %s; --%s raises it",
+		noun, policy.FormatLimit(s.Limit, s.Value), effect, strings.ReplaceAll(string(s.Limit), "_", "-"))
+}
+
+// Grades says how each limit holds under a meter.
+func Grades(limits policy.Limits, meter Meter) control.Grades {
+	grades := control.Grades{}
+	for _, name := range control.Limits() {
+		switch {
+		case limits.Of(name) == 0:
+			grades[name] = control.Absent
+		case name == control.Timeout || meter.Enforces(name):
+			// The wall clock is a timer outside the guest: there is nothing to evade or to overshoot.
+			grades[name] = control.Enforced
+		default:
+			grades[name] = control.Watched
+		}
+	}
+	return grades
+}
+
+// Watcher holds the limits of one sandbox.
+type Watcher struct {
+	limits policy.Limits
+	meter  Meter
+	disk   *Disk
+	end    func()
+	timer  *time.Timer
+	done   chan struct{}
+	loops  sync.WaitGroup
+
+	// mutex guards strikes.
+	mutex   sync.Mutex
+	strikes []Strike
+}
+
+// Watch starts watching. On a fatal strike it calls end, which must not wait for Finish.
+func Watch(limits policy.Limits, meter Meter, disk *Disk, end func()) *Watcher {
+	w := &Watcher{limits: limits, meter: meter, disk: disk, end: end, done: make(chan struct{})}
+	if limits.Timeout != 0 {
+		w.timer = time.AfterFunc(limits.Timeout, func() { w.Strike(control.Timeout) })
+	}
+	pace := newThrottle(limits, meter)
+	w.every(func() { pace.adjust(w.checkProcesses()) })
+	// On its own, since measuring a large tree must not delay the other checks.
+	w.every(w.checkDisk)
+	return w
+}
+
+func (w *Watcher) every(check func()) {
+	w.loops.Go(func() {
+		ticker := time.NewTicker(Interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				check()
+			case <-w.done:
+				return
+			}
+		}
+	})
+}
+
+func (w *Watcher) checkProcesses() Usage {
+	usage := w.meter.Read()
+	over := func(name control.Name, used int64) bool { return w.limits.Of(name) != 0 && used > w.limits.Of(name) }
+	if usage.RefusedFork {
+		w.record(Strike{Limit: control.Pids, Value: w.limits.Pids})
+	}
+	switch {
+	case usage.OutOfMemory || over(control.Memory, usage.Memory):
+		w.Strike(control.Memory)
+	case over(control.Pids, usage.Tasks):
+		w.Strike(control.Pids)
+	case over(control.CPUTime, int64(usage.CPUTime)):
+		w.Strike(control.CPUTime)
+	}
+	return usage
+}
+
+func (w *Watcher) checkDisk() {
+	if w.limits.Disk != 0 && w.disk.reached(w.limits.Disk, w.meter.Unlinked) {
+		w.Strike(control.Disk)
+	}
+}
+
+// Strike ends the sandbox for reaching a limit.
+func (w *Watcher) Strike(name control.Name) {
+	w.record(Strike{Limit: name, Value: w.limits.Of(name), Fatal: true})
+	w.end()
+}
+
+func (w *Watcher) record(strike Strike) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	for _, earlier := range w.strikes {
+		if earlier.Fatal || earlier == strike {
+			return
+		}
+	}
+	w.strikes = append(w.strikes, strike)
+}
+
+// Finish takes a last look and stops. It gives the limits that struck; a fatal one is last.
+func (w *Watcher) Finish() []Strike {
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+	close(w.done)
+	w.loops.Wait()
+	w.checkProcesses()
+	w.checkDisk()
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	return w.strikes
+}
