@@ -1,0 +1,201 @@
+package changes
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/commits"
+	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/text"
+)
+
+// Options say what an apply takes.
+type Options struct {
+	Filter
+	Held bool
+	// Force takes the sandbox's version of a path that the host changed too. Undo brings the host's back.
+	Force bool
+	// CommitsOnly writes refs/paddock and nothing else.
+	CommitsOnly bool
+	// Name is the sandbox's, for refs/paddock.
+	Name string
+}
+
+// Result is what an apply or an undo did.
+type Result struct {
+	// Files counts the changes that were carried out.
+	Files    int
+	Outcomes []commits.Outcome
+	// Held are the changes that were asked for and held back, and Ignored counts those left.
+	Held    []Line
+	Ignored int
+	// Skipped are paths that could not be changed after all, with the reason.
+	Skipped []Conflict
+}
+
+// Conflict is a path that stands in the way.
+type Conflict struct{ Name, Reason string }
+
+// ConflictError says that nothing was changed, because of the host's own edits.
+type ConflictError struct{ Conflicts []Conflict }
+
+func (e *ConflictError) Error() string {
+	return fmt.Sprintf("%s, first %s; nothing was changed", text.Count(len(e.Conflicts), "conflict"), text.Path(e.Conflicts[0].Name))
+}
+
+// ErrNothingToUndo is Undo's answer when nothing was applied.
+var ErrNothingToUndo = errors.New("nothing has been applied")
+
+// Apply brings pending changes to the host: all that the options pick, or none. lock is the
+// project's, and must be held.
+func (k *Kept) Apply(o Options, lock *os.File) (Result, error) {
+	if len(k.Roots) == 0 {
+		return Result{}, nil
+	}
+	t, err := k.begin(journal{Number: len(k.history.Applies) + 1}, lock)
+	if err != nil {
+		return Result{}, err
+	}
+	defer t.host.close()
+	t.Batch = batch{Time: time.Now(), Whole: len(o.Paths) == 0 && !o.CommitsOnly && len(k.PendingWork()) > 0}
+	if !o.CommitsOnly {
+		if err := t.planApply(k.choose(o), o.Force); err != nil {
+			return Result{}, err
+		}
+	}
+	var outcomes []commits.Outcome
+	for _, work := range k.PendingWork() {
+		move, moved, err := t.git.Plan(work, o.Name, t.Batch.Whole)
+		if err == nil && !move.Empty() {
+			t.Batch.Moves = append(t.Batch.Moves, move)
+			err = errors.Join(move.Locked(), t.git.Import(work, k.folder))
+		}
+		if err != nil {
+			return Result{}, fmt.Errorf("%w; nothing was changed", err)
+		}
+		outcomes = append(outcomes, moved...)
+	}
+	result := Result{}
+	if len(t.Batch.Steps) > 0 || len(t.Batch.Moves) > 0 || t.Batch.Whole {
+		if result, err = t.run(); err != nil {
+			return Result{}, err
+		}
+	}
+	result.Outcomes = outcomes
+	for _, line := range k.Status(Filter{Paths: o.Paths, Ignored: true}) {
+		switch {
+		case o.CommitsOnly:
+		case line.Ignored && !o.Ignored:
+			result.Ignored++
+		case line.Held != "" && !o.Held:
+			result.Held = append(result.Held, line)
+		}
+	}
+	return result, nil
+}
+
+// choose gives the indexes of the changes that the options pick, and of those that they need.
+func (k *Kept) choose(o Options) []int {
+	pending, parents := k.pending(), k.parents()
+	chosen := make([]bool, len(k.Changes))
+	for i, c := range k.Changes {
+		chosen[i] = pending[i] && !c.implied() && k.picks(o.Filter, c) && (o.Held || c.Held == "")
+		// A folder that makes way for a file takes its contents with it.
+		if parent := parents[i]; parent >= 0 && chosen[parent] && k.Changes[parent].New.Kind != Folder {
+			chosen[i] = pending[i]
+		}
+	}
+	childChosen, childStays := make([]bool, len(k.Changes)), make([]bool, len(k.Changes))
+	for _, i := range k.history.Discarded {
+		if parents[i] >= 0 {
+			childStays[parents[i]] = true
+		}
+	}
+	for i, c := range slices.Backward(k.Changes) {
+		switch {
+		case !pending[i] || !childChosen[i]:
+		case c.New.Kind == Folder && c.Old.Kind != Folder:
+			chosen[i] = true
+		case c.New.Kind == None:
+			chosen[i] = chosen[i] || !childStays[i]
+		}
+		if parent := parents[i]; parent >= 0 {
+			childChosen[parent] = childChosen[parent] || chosen[i]
+			childStays[parent] = childStays[parent] || pending[i] && !chosen[i]
+		}
+	}
+	var indexes []int
+	for i := range chosen {
+		if chosen[i] {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+// Undo takes the last apply back, and makes its changes pending again. It refuses if anything
+// that the apply wrote has been edited since.
+func (k *Kept) Undo(lock *os.File) (Result, error) {
+	number := len(k.history.Applies)
+	if number == 0 {
+		return Result{}, ErrNothingToUndo
+	}
+	t, err := k.begin(journal{Number: number, Undo: true}, lock)
+	if err != nil {
+		return Result{}, err
+	}
+	defer t.host.close()
+	if err := t.planUndo(k.history.Applies[number-1]); err != nil {
+		return Result{}, err
+	}
+	return t.run()
+}
+
+// Recover completes or rolls back an apply or undo that was interrupted, and says which.
+// It calls lock only if there is one.
+func Recover(folder string, lock func() (*os.File, error)) (string, error) {
+	var j journal
+	if err := files.LoadJSON(journalPath(folder), version, &j); files.Missing(err) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	k, err := Open(folder)
+	if err != nil {
+		return "", err
+	}
+	held, err := lock()
+	if err != nil {
+		return "", err
+	}
+	defer held.Close()
+	t, err := k.begin(j, held)
+	if err != nil {
+		return "", err
+	}
+	defer t.host.close()
+	what := "apply"
+	if j.Undo {
+		what = "undo"
+	}
+	if j.Phase == staging {
+		return "rolled back an interrupted " + what, t.rollBack()
+	}
+	result, err := t.commit()
+	message := "completed an interrupted " + what
+	for _, skipped := range result.Skipped {
+		message += fmt.Sprintf("\n  left %s: %s", text.Path(skipped.Name), skipped.Reason)
+	}
+	return message, err
+}
+
+// Interrupted reports whether an apply or undo is unfinished in a sandbox's folder.
+func Interrupted(folder string) bool { return files.Exists(journalPath(folder)) }
+
+// HasAny reports whether an apply with these options would take anything.
+func (k *Kept) HasAny(o Options) bool {
+	return len(o.Paths) == 0 && len(k.PendingWork()) > 0 || !o.CommitsOnly && len(k.choose(o)) > 0
+}

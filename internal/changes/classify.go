@@ -1,0 +1,204 @@
+package changes
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/gitrepo"
+	"github.com/paddock-sandbox/paddock/internal/policy"
+)
+
+const (
+	heldGit    = "git obeys or runs it"
+	heldPolicy = "it is Paddock's policy"
+	heldShell  = "a shell may run it on entering the folder"
+	heldEditor = "an editor may run it"
+	heldAgent  = "an agent obeys it"
+	heldSetID  = "it is setuid or setgid"
+	heldLink   = "it links out of the project"
+	heldMasked = "it replaces what was hidden from the sandbox"
+)
+
+// trustedNames are files and folders, at any depth, that act on the host without being asked to.
+var trustedNames = map[string][]string{
+	heldGit: {
+		".git", ".gitmodules", ".lfsconfig", ".githooks", ".husky", ".pre-commit-config.yaml",
+		"lefthook.yml", ".lefthook.yml", "lefthook-local.yml", ".lefthook", ".hg", ".jj",
+	},
+	heldPolicy: {policy.ProjectFile},
+	heldShell:  {".envrc", ".direnv", "mise.toml", ".mise.toml", "mise.local.toml"},
+	heldEditor: {
+		".vscode", ".idea", ".run", ".zed", ".helix", ".devcontainer", ".devcontainer.json",
+		".exrc", ".vimrc", ".lvimrc", ".nvimrc", ".nvim.lua", ".dir-locals.el",
+	},
+	heldAgent: {
+		".claude", ".codex", ".gemini", ".cursor", ".windsurf", ".continue", ".kiro", ".opencode", "opencode.json",
+		".mcp.json", ".aider.conf.yml",
+	},
+}
+
+type classifier struct {
+	*Set
+	// reasons maps a name in lower case to why it is held.
+	reasons map[string]string
+	// gitTrusted are the paths that git is set up to run or to read as configuration.
+	gitTrusted []string
+	// linked maps what the host's links with trusted names lead to, to the reason.
+	linked map[string]string
+	// heads holds the folders in which the guest put a file named HEAD.
+	heads map[string]bool
+}
+
+// Classify marks the changes that git ignores and those that must be held, by the host's rules.
+func (s *Set) Classify(repos []gitrepo.Repo, user gitrepo.User) error {
+	parents := s.parents()
+	for _, parent := range parents {
+		if parent >= 0 {
+			s.Changes[parent].HasChildren = true
+		}
+	}
+	if err := s.markIgnored(repos, user); err != nil {
+		return err
+	}
+	c := newClassifier(s, repos, user)
+	for i := range s.Changes {
+		change := &s.Changes[i]
+		change.Held = c.reason(*change)
+		// What lies in a new folder cannot come without it.
+		if parent := parents[i]; parent >= 0 && s.Changes[parent].Old.Kind != Folder {
+			change.Held = cmp.Or(change.Held, s.Changes[parent].Held)
+		}
+	}
+	// A folder cannot make way for a file while something in it stays.
+	for i, change := range slices.Backward(s.Changes) {
+		if parent := parents[i]; parent >= 0 && s.Changes[parent].New.Kind != Folder {
+			s.Changes[parent].Held = cmp.Or(s.Changes[parent].Held, change.Held)
+		}
+	}
+	return nil
+}
+
+func (s *Set) markIgnored(repos []gitrepo.Repo, user gitrepo.User) error {
+	ignore := gitrepo.NewIgnore(repos, user)
+	var known []string
+	for i := range s.Changes {
+		c := &s.Changes[i]
+		path := s.HostPath(*c)
+		// Patterns do not reach into a git folder; it is ignored only with the folder that holds it.
+		subject, _, inGit := strings.Cut(path+"/", "/.git/")
+		if !inGit {
+			subject = path
+		}
+		c.Ignored = c.Root == 0 && ignore.Matches(subject, inGit || cmp.Or(c.New.Kind, c.Old.Kind) == Folder)
+		if c.Ignored && c.Old.Kind != None {
+			known = append(known, path)
+		}
+	}
+	tracked, err := gitrepo.Tracked(repos, known, gitrepo.CurrentIndex)
+	for i := range s.Changes {
+		s.Changes[i].Ignored = s.Changes[i].Ignored && !tracked[s.HostPath(s.Changes[i])]
+	}
+	return err
+}
+
+func newClassifier(s *Set, repos []gitrepo.Repo, user gitrepo.User) classifier {
+	c := classifier{Set: s, reasons: map[string]string{}, linked: map[string]string{}, heads: map[string]bool{}}
+	follow := func(path, reason string) {
+		if target, err := filepath.EvalSymlinks(path); err == nil && target != path && target != s.Roots[0] {
+			c.linked[target] = reason
+		}
+	}
+	for reason, names := range trustedNames {
+		for _, name := range names {
+			c.reasons[name] = reason
+			follow(filepath.Join(s.Roots[0], name), reason)
+		}
+	}
+	for _, repo := range repos {
+		hooks := user.Hooks(repo)
+		c.gitTrusted = append(append(c.gitTrusted, repo.CommonDir), user.Settings(repo).Included...)
+		if !files.Within(hooks, repo.WorkTree) {
+			c.gitTrusted = append(c.gitTrusted, hooks)
+		}
+		follow(hooks, heldGit)
+		entries, _ := os.ReadDir(hooks)
+		for _, entry := range entries {
+			if entry.Type()&os.ModeSymlink != 0 {
+				follow(filepath.Join(hooks, entry.Name()), heldGit)
+			}
+		}
+	}
+	for _, change := range s.Changes {
+		if path := s.HostPath(change); filepath.Base(path) == "HEAD" && change.New.Kind != None {
+			c.heads[filepath.Dir(path)] = true
+		}
+	}
+	return c
+}
+
+func (c classifier) reason(change Change) string {
+	path := c.HostPath(change)
+	if change.Masked {
+		return heldMasked
+	}
+	for name := range strings.SplitSeq(strings.ToLower(string(change.Path)), "/") {
+		if reason, ok := c.reasons[name]; ok {
+			return reason
+		}
+	}
+	for target, reason := range c.linked {
+		if files.Within(target, path) {
+			return reason
+		}
+	}
+	// A link in the place of a folder above a trusted path decides what that path is.
+	redirects := func(trusted string) bool { return change.New.Kind == Link && files.Within(path, trusted) }
+	switch {
+	case files.WithinAny(c.gitTrusted, path), slices.ContainsFunc(c.gitTrusted, redirects), c.makesBareRepository(path):
+		return heldGit
+	case strings.HasSuffix(strings.ToLower(path), ".code-workspace"):
+		return heldEditor
+	case change.New.Kind == File && change.New.Mode&0o6000 != 0:
+		return heldSetID
+	case change.New.Kind == Link && !c.staysInside(path, string(change.New.Target)):
+		return heldLink
+	}
+	return ""
+}
+
+// makesBareRepository catches a git folder under any name: git, and so a shell's prompt, obeys
+// the configuration of any folder that has a HEAD in it.
+func (c classifier) makesBareRepository(path string) bool {
+	folder, name := filepath.Dir(path), filepath.Base(path)
+	return name == "HEAD" && (files.Exists(filepath.Join(folder, "config")) || files.Exists(filepath.Join(folder, "commondir"))) ||
+		(name == "config" || name == "commondir") && (c.heads[folder] || files.Exists(filepath.Join(folder, "HEAD")))
+}
+
+// staysInside reports whether a link is sure to lead to a place in the project.
+func (c classifier) staysInside(link, target string) bool {
+	// After a name, ".." goes wherever that name has led, which may be through another link.
+	named := false
+	for part := range strings.SplitSeq(target, "/") {
+		if part == ".." && named {
+			return false
+		}
+		named = named || part != ".." && part != "." && part != ""
+	}
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(filepath.Dir(link), target)
+	}
+	// The way may also pass through a link that the host already has.
+	for path := filepath.Clean(target); files.Within(c.Roots[0], path); path = filepath.Dir(path) {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			return files.Within(c.Roots[0], resolved)
+		}
+		if files.Exists(path) && path != link {
+			return false
+		}
+	}
+	return false
+}

@@ -1,0 +1,57 @@
+package state
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"os"
+
+	"github.com/paddock-sandbox/paddock/internal/files"
+)
+
+// Claim is the sole right to change one sandbox. Its file also holds the isolation's trail.
+// A claim's file that nobody has locked marks work that was cut short.
+type Claim struct {
+	*os.File
+	ID string
+}
+
+// Create makes the folder of a new sandbox, and claims it.
+func (s Store) Create() (*Claim, error) {
+	for {
+		id := make([]byte, 4)
+		_, _ = rand.Read(id)
+		claim, err := s.Claim(hex.EncodeToString(id))
+		if err != nil {
+			return nil, err
+		}
+		if err = os.Mkdir(s.Sandbox(claim.ID), 0o700); err == nil {
+			return claim, nil
+		}
+		if !errors.Is(err, os.ErrExist) {
+			return nil, errors.Join(err, claim.Release())
+		}
+		claim.Abandon()
+	}
+}
+
+// Claim waits for the right to change a sandbox.
+func (s Store) Claim(id string) (*Claim, error) {
+	file, err := files.Lock(s.path("claims", id))
+	return &Claim{file, id}, err
+}
+
+// TryClaim is Claim without the wait; the error is then files.ErrLocked.
+func (s Store) TryClaim(id string) (*Claim, error) {
+	file, err := files.TryLock(s.path("claims", id))
+	return &Claim{file, id}, err
+}
+
+// Claimed lists the sandboxes that somebody works on, or was working on.
+func (s Store) Claimed() []string { return names(s.path("claims")) }
+
+// Release says that the work is complete.
+func (c *Claim) Release() error { return errors.Join(os.Remove(c.Name()), c.Close()) }
+
+// Abandon leaves the rest of the work to the next command.
+func (c *Claim) Abandon() { _ = c.Close() }
