@@ -1,0 +1,145 @@
+// Package cli is the command line: it parses, calls package sandbox, and prints.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/hostview"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/text"
+)
+
+// The exit statuses of commands other than run and exec.
+const (
+	statusFailed   = 1
+	statusConflict = 3
+	statusHeld     = 4
+)
+
+// exitStatus is an error that has been reported, and only sets the status.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// Main runs the program and gives its exit status.
+func Main(args []string) int {
+	if isGuest, err := sandbox.RunIfGuest(); isGuest {
+		if err != nil {
+			return channel.StatusSetupFailed
+		}
+		return 0
+	}
+	root := newRoot()
+	root.SetArgs(args)
+	command, err := root.ExecuteC()
+	var status exitStatus
+	if err == nil || errors.As(err, &status) {
+		return int(status)
+	}
+	say("%v", err)
+	// The statuses below 125 belong to the command.
+	if command.Name() == "run" || command.Name() == "exec" {
+		return channel.StatusSetupFailed
+	}
+	return statusFailed
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "paddock",
+		Short: "Run an agent or a build in a sandbox, and review its changes before they reach your project",
+		Example: `  paddock run -- make test    run a command; the project stays as it is
+  paddock diff                see what it changed
+  paddock apply               take the changes; undo takes them back`,
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(explainFlagError)
+	root.AddGroup(&cobra.Group{ID: "run", Title: "Run:"}, &cobra.Group{ID: "review", Title: "Review:"})
+	for group, commands := range map[string][]*cobra.Command{
+		"run":    {newRun(), newExec(), newList(), newStop()},
+		"review": {newDiff(), newApply(), newDiscard(), newUndo()},
+		"":       {newPolicy(), newDoctor(), newCollect(), newProbe()},
+	} {
+		for _, command := range commands {
+			command.GroupID = group
+			root.AddCommand(command)
+		}
+	}
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(unknown)"
+}
+
+func explainFlagError(command *cobra.Command, err error) error {
+	var unknown *pflag.NotExistError
+	if errors.As(err, &unknown) {
+		var names []string
+		command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+		switch name := unknown.GetSpecifiedName(); {
+		case name == "allow" || name == "publish" || name == "secret":
+			return fmt.Errorf("%w: in this release a sandbox has no network but its own loopback", err)
+		case text.Closest(name, names) != "" && len(name) > 2:
+			return fmt.Errorf("%w; did you mean --%s?", err, text.Closest(name, names))
+		}
+	}
+	return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
+}
+
+// say prints Paddock's own words. They go to stderr, and nothing in them can steer the terminal.
+func say(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "paddock: "+text.Block(fmt.Sprintf(format, args...)))
+}
+
+// session is what every command starts from.
+type session struct {
+	*sandbox.Manager
+	sandbox.Place
+}
+
+func openSession() (session, error) {
+	host, err := hostview.Find()
+	if err != nil {
+		return session{}, err
+	}
+	manager, err := sandbox.Open(host, func(message string) { say("%s", message) })
+	if err != nil {
+		return session{}, err
+	}
+	place, err := manager.Here()
+	return session{manager, place}, err
+}
+
+// inSession makes the body of a command.
+func inSession(run func(s session, command *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		s, err := openSession()
+		if err != nil {
+			return err
+		}
+		return run(s, command, args)
+	}
+}
+
+// listSome indents the first few lines of a list, and counts the rest.
+func listSome(lines []string) string {
+	const most = 12
+	if len(lines) > most+1 {
+		lines = append(lines[:most:most], fmt.Sprintf("and %d more", len(lines)-most))
+	}
+	return "\n  " + strings.Join(lines, "\n  ")
+}

@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/internal/changes"
+	"github.com/paddock-sandbox/paddock/internal/commits"
+	"github.com/paddock-sandbox/paddock/internal/stdio"
+	"github.com/paddock-sandbox/paddock/internal/text"
+)
+
+type diffFlags struct {
+	changes.Filter
+	nameStatus, binary bool
+}
+
+func newDiff() *cobra.Command {
+	var flags diffFlags
+	command := &cobra.Command{
+		Use:               "diff [SANDBOX] [PATH...]",
+		Short:             "Show what a sandbox changed; by default the project's latest",
+		ValidArgsFunction: completeSandbox(false),
+		RunE: inSession(func(s session, command *cobra.Command, args []string) error {
+			name, paths, err := s.splitTarget(command, args)
+			if err != nil {
+				return err
+			}
+			record, err := s.latest(name)
+			if err != nil {
+				return err
+			}
+			kept, err := s.Changes(record)
+			if err != nil {
+				return err
+			}
+			if err := s.checkPaths(kept, record, paths); err != nil {
+				return err
+			}
+			if flags.Paths = paths; kept.Summary().Empty() && !flags.nameStatus {
+				say("%s has no pending changes", record.Name)
+			}
+			return showDiff(os.Stdout, kept, flags)
+		}),
+	}
+	command.Flags().BoolVar(&flags.nameStatus, "name-status", false, "print only A, M or D, a tab and the path")
+	command.Flags().BoolVar(&flags.Ignored, "ignored", false, "include the files that git ignores")
+	command.Flags().BoolVar(&flags.binary, "binary", false, "include binary files' contents, for git apply")
+	return command
+}
+
+func showDiff(to *os.File, kept *changes.Kept, flags diffFlags) error {
+	buffered := bufio.NewWriter(to)
+	lines := kept.Status(flags.Filter)
+	if flags.nameStatus {
+		for _, line := range lines {
+			fmt.Fprintf(buffered, "%c\t%s\n", line.Letter, text.Path(line.Name))
+		}
+		return buffered.Flush()
+	}
+	var out io.Writer = buffered
+	if stdio.IsTerminal(to) {
+		out = patchScreen{buffered, os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	}
+	// git apply passes over these lines.
+	var remarks []string
+	if len(flags.Paths) == 0 {
+		remarks = describeWork(kept, true)
+	}
+	for _, line := range lines {
+		if remark := remarkOn(line); remark != "" {
+			remarks = append(remarks, text.Path(line.Name)+": "+remark)
+		}
+	}
+	for _, remark := range remarks {
+		fmt.Fprintf(out, "# %s\n", remark)
+	}
+	if err := kept.Patch(out, flags.Filter, flags.binary); err != nil {
+		return err
+	}
+	if err := buffered.Flush(); err != nil {
+		return err
+	}
+	sayNotes(kept)
+	if ignored := kept.Summary().Ignored; ignored > 0 && !flags.Ignored {
+		say("%s not shown; --ignored shows them", text.Count(ignored, "ignored file"))
+	}
+	return nil
+}
+
+// remarkOn says of a change what a patch cannot.
+func remarkOn(line changes.Line) string {
+	var remarks []string
+	switch folder := strings.HasSuffix(line.Name, "/"); {
+	case folder && line.Letter == 'A':
+		remarks = append(remarks, "new empty folder")
+	case folder && line.Letter == 'D':
+		remarks = append(remarks, "empty folder deleted")
+	case line.Old.Kind == line.New.Kind && (line.Old.Mode^line.New.Mode)&^0o111 != 0, folder:
+		remarks = append(remarks, fmt.Sprintf("mode %04o becomes %04o", line.Old.Mode, line.New.Mode))
+	}
+	if line.Stale {
+		remarks = append(remarks, "the host changed it too while the sandbox ran")
+	}
+	if line.Held != "" {
+		remarks = append(remarks, "held, because "+line.Held)
+	}
+	return strings.Join(remarks, "; ")
+}
+
+// describeWork summarises the pending commits, with their subjects if detailed.
+func describeWork(kept *changes.Kept, detailed bool) []string {
+	var lines []string
+	for _, work := range kept.PendingWork() {
+		where := inRepository(kept.Roots[0], work.Repo.WorkTree)
+		for _, ref := range work.Refs {
+			lines = append(lines, describeRef(ref)+where)
+			for i, commit := range ref.Log {
+				if detailed || i < 3 {
+					lines = append(lines, "  "+text.Line(string(commit)))
+				}
+			}
+		}
+		if work.After.Branch != work.Before.Branch && work.After.Branch != "" {
+			lines = append(lines, "switched to "+text.Line(strings.TrimPrefix(work.After.Branch, "refs/heads/"))+where)
+		}
+		if len(work.Refs) == 0 && len(work.Index) > 0 {
+			lines = append(lines, text.Count(len(work.Index), "path")+" staged or unstaged"+where)
+		}
+	}
+	return lines
+}
+
+func describeRef(ref commits.Ref) string {
+	name := text.Line(ref.Short())
+	switch {
+	case ref.Unrelated:
+		return fmt.Sprintf("%s on %s, sharing no history with yours", text.Count(ref.Added, "commit"), name)
+	case ref.Dropped > 0:
+		return fmt.Sprintf("%s on %s, in the place of %d", text.Count(ref.Added, "commit"), name, ref.Dropped)
+	case ref.Added > 0:
+		return text.Count(ref.Added, "commit") + " on " + name
+	case ref.Old == "":
+		return "made " + name
+	}
+	return "moved " + name
+}
+
+func inRepository(project, workTree string) string {
+	if rest, _ := filepath.Rel(project, workTree); rest != "." {
+		return " in " + text.Path(rest)
+	}
+	return ""
+}
+
+// patchScreen shows whole lines of a patch on a terminal, which their contents must not steer.
+type patchScreen struct {
+	out    io.Writer
+	colour bool
+}
+
+func (p patchScreen) Write(patch []byte) (int, error) {
+	colours := map[byte]string{'+': "32", '-': "31", '@': "36", 'd': "1", '#': "33"}
+	for line := range strings.Lines(string(patch)) {
+		shown := text.Block(strings.TrimSuffix(line, "\n"))
+		if code, ok := colours[line[0]]; ok && p.colour {
+			shown = "\x1b[" + code + "m" + shown + "\x1b[0m"
+		}
+		if _, err := fmt.Fprintln(p.out, shown); err != nil {
+			return 0, err
+		}
+	}
+	return len(patch), nil
+}

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/internal/changes"
+	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/state"
+	"github.com/paddock-sandbox/paddock/internal/text"
+)
+
+func newList() *cobra.Command {
+	var asJSON, all bool
+	command := &cobra.Command{
+		Use:   "ls",
+		Short: "List sandboxes, newest first",
+		Args:  cobra.NoArgs,
+		RunE: inSession(func(s session, _ *cobra.Command, _ []string) error {
+			records, err := s.Store.List()
+			if err != nil {
+				say("%v", err)
+			}
+			if asJSON {
+				return s.listJSON(records)
+			}
+			return s.listTable(records, all)
+		}),
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line, for every sandbox")
+	command.Flags().BoolVarP(&all, "all", "a", false, "also list older sandboxes in which nothing waits")
+	return command
+}
+
+func (s session) peek(record state.Record) *changes.Kept {
+	kept, err := s.Peek(record)
+	if err != nil {
+		say("%v", err)
+		return &changes.Kept{}
+	}
+	return kept
+}
+
+func (s session) listJSON(records []state.Record) error {
+	for _, record := range records {
+		if err := json.NewEncoder(os.Stdout).Encode(newDescription(record, s.peek(record).Summary())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s session) listTable(records []state.Record, all bool) error {
+	const recent = 10
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tNAME\tSTATE\tSTARTED\tPENDING\tPROJECT\tCOMMAND")
+	omitted := 0
+	for i, record := range records {
+		kept := s.peek(record)
+		pending := describe(kept.Summary())
+		if !all && i >= recent && record.End != nil && pending == "" {
+			omitted++
+			continue
+		}
+		if !kept.LastApply().IsZero() {
+			pending = cmp.Or(pending, "(applied)")
+		}
+		name, project := record.Name, record.Project
+		if name == record.ID {
+			name = "-"
+		}
+		if rest, ok := files.Below(s.Host.RealHome, project); ok {
+			project = "~/" + rest
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", record.ID, name, stateOf(record), ago(record.Workspace.Started),
+			cmp.Or(pending, "-"), text.Line(project), commandLine(record))
+	}
+	err := table.Flush()
+	if omitted > 0 {
+		say("and %d older, in which nothing waits; --all lists them, and `paddock gc` removes them", omitted)
+	}
+	return err
+}
+
+func stateOf(record state.Record) string {
+	switch {
+	case record.End == nil:
+		return "running"
+	case record.End.Cause == state.Exited:
+		return fmt.Sprintf("exited %d", record.End.Status)
+	}
+	return fmt.Sprintf("ended (%s)", record.End.Cause)
+}
+
+func ago(moment time.Time) string {
+	return strings.ToLower(units.HumanDuration(max(time.Since(moment), time.Second))) + " ago"
+}
+
+func commandLine(record state.Record) string {
+	const longest = 40
+	line := []rune(text.Line(strings.Join(text.Convert[string](record.Command), " ")))
+	if len(line) > longest {
+		return string(line[:longest-1]) + "…"
+	}
+	return string(line)
+}
+
+func newCollect() *cobra.Command {
+	var all bool
+	command := &cobra.Command{
+		Use:   "gc",
+		Short: "Free disk space; pending changes are never removed",
+		Long:  "Remove stopped sandboxes in which nothing waits. An apply can still be undone for seven days.",
+		Args:  cobra.NoArgs,
+		RunE: inSession(func(s session, _ *cobra.Command, _ []string) error {
+			result, err := s.Collect(all)
+			say("freed %s; sandboxes removed: %d", text.Size(result.Freed), result.Removed)
+			if result.Pending > 0 {
+				say("left %s of pending changes in %d; `paddock discard` drops them", text.Size(result.Waiting), result.Pending)
+			}
+			return err
+		}),
+	}
+	command.Flags().BoolVar(&all, "all", false, "also give up undo, and empty the persistent folders")
+	return command
+}

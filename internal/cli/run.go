@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/control"
+	"github.com/paddock-sandbox/paddock/internal/hostview"
+	"github.com/paddock-sandbox/paddock/internal/policy"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/state"
+	"github.com/paddock-sandbox/paddock/internal/stdio"
+	"github.com/paddock-sandbox/paddock/internal/text"
+)
+
+type runFlags struct {
+	changes, name, report string
+	policies              []string
+	// settings are the flags that make the top layer of policy, in the order typed.
+	settings []typedSetting
+}
+
+type typedSetting struct {
+	key         policy.Key
+	flag, value string
+}
+
+// settingFlag is a pflag.Value. It only collects: paths cannot be read before the project is known.
+type settingFlag struct {
+	flags      *runFlags
+	key        policy.Key
+	name, kind string
+}
+
+func (f settingFlag) String() string { return "" }
+func (f settingFlag) Type() string   { return f.kind }
+
+func (f settingFlag) Set(value string) error {
+	key := f.key
+	if key == policy.KeyEnvPass && strings.Contains(value, "=") {
+		key = policy.KeyEnvSet
+	}
+	f.flags.settings = append(f.flags.settings, typedSetting{key, "--" + f.name, value})
+	return nil
+}
+
+func newRun() *cobra.Command {
+	flags := &runFlags{}
+	command := &cobra.Command{
+		Use:   "run [flags] [--] [COMMAND...]",
+		Short: "Run a command, or a shell, in a new sandbox",
+		Long: `Run a command, or a shell, in a new sandbox.
+
+It sees the project and your toolchains, but not your keys, and has no network. What it
+changes waits for your review. Paddock's flags end at the first word of the command.
+
+The exit status is the command's own, or: 124 a time limit, 125 Paddock failed, 126 the
+command cannot run, 127 not found, 137 another limit.`,
+		Example: `  paddock run -- go test ./...
+  paddock run --memory 2G --timeout 10m --changes apply -- make format`,
+		DisableFlagsInUseLine: true,
+		RunE:                  inSession(func(s session, _ *cobra.Command, args []string) error { return s.run(flags, args) }),
+	}
+	set := command.Flags()
+	set.SetInterspersed(false)
+	set.SortFlags = false
+	setting := func(key policy.Key, name, kind, usage string, choices ...string) {
+		set.Var(settingFlag{flags, key, name, kind}, name, usage)
+		if kind != "PATH" {
+			_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+		}
+	}
+	limit := func(name control.Name, kind, usage string) {
+		setting(policy.LimitKey(name), strings.ReplaceAll(string(name), "_", "-"), kind, usage)
+	}
+	set.StringVar(&flags.changes, "changes", "", "the `ACTION` at exit: ask, keep, apply or discard (default: ask on a terminal, else keep)")
+	_ = command.RegisterFlagCompletionFunc("changes", cobra.FixedCompletions(exitActions, cobra.ShellCompDirectiveNoFileComp))
+	setting(policy.KeyWorkspace, "workspace", "MODE", "overlay (default), copy, or direct to write straight to the project", "overlay", "copy", "direct")
+	set.StringVar(&flags.name, "name", "", "a `NAME` for the sandbox")
+	setting(policy.KeyEnvPass, "env", "VAR[=VALUE]", "pass or set an environment variable")
+	setting(policy.KeyRead, "read", "PATH", "show a file or folder, read-only")
+	setting(policy.KeyHide, "hide", "PATH", "hide a file or folder")
+	limit(control.Memory, "SIZE", "memory, such as 2G (default: half of the machine's)")
+	limit(control.CPUs, "CORES", "share of the processors, such as 1.5")
+	limit(control.CPUTime, "TIME", "processor time in all, such as 30m")
+	limit(control.Pids, "COUNT", "processes and threads (default 4096)")
+	limit(control.Disk, "SIZE", "disk for changes and temporary files (default: 20G, or half of what is free)")
+	limit(control.DiskIO, "SIZE", "disk traffic a second, such as 50M")
+	limit(control.Timeout, "TIME", "wall-clock time, such as 10m (default 24h)")
+	setting(policy.KeyStrict, "strict", "bool", "refuse to run if a limit that you set would only be watched")
+	set.Lookup("strict").NoOptDefVal = "true"
+	set.StringArrayVar(&flags.policies, "policy", nil, "add the policy in `FILE`")
+	setting(policy.KeyIsolation, "isolation", "KIND", "the kind of boundary: container", policy.Container)
+	set.StringVar(&flags.report, "report", "", "write the outcome to `FILE` as JSON")
+	return command
+}
+
+func (s session) options(flags *runFlags, args []string) (sandbox.Options, error) {
+	options := sandbox.Options{Place: s.Place, Name: flags.name, Command: args}
+	if flags.name != "" {
+		if err := state.CheckName(flags.name); err != nil {
+			return options, fmt.Errorf("--name: %w", err)
+		}
+	}
+	// Before any policy is read from it.
+	if err := s.Host.CheckProject(s.Project); err != nil {
+		return options, err
+	}
+	sources := s.PolicySources(s.Project)
+	sources.Named = flags.policies
+	for _, typed := range flags.settings {
+		if err := sources.Flags.Add(typed.key, typed.flag, typed.value, policy.Places{Home: s.Host.Home, Base: s.Folder}); err != nil {
+			return options, err
+		}
+	}
+	var err error
+	options.Policy, err = sources.Load()
+	return options, err
+}
+
+func (s session) run(flags *runFlags, args []string) error {
+	if len(args) == 0 {
+		args = []string{hostview.Shell()}
+	}
+	options, err := s.options(flags, args)
+	if err != nil {
+		return err
+	}
+	action, err := chooseExitAction(flags.changes, options.Policy.Workspace)
+	if err != nil {
+		return err
+	}
+	report, err := openReport(flags.report, s.Folder)
+	if err != nil {
+		return err
+	}
+	defer report.close()
+
+	signals := catchSignals()
+	box, err := s.Create(options)
+	if err != nil {
+		return errors.Join(err, report.writeRefusal(err))
+	}
+	s.greet(box)
+	outcome, err := s.supervise(box, args, signals)
+	for _, strike := range outcome.Strikes {
+		say("%s", strike)
+	}
+	record := box.Record
+	record.End = &outcome.End
+	result := runResult{record: record, strikes: outcome.Strikes}
+	if err == nil {
+		err = s.handleChanges(&result, action)
+	}
+	if err != nil {
+		say("%v", err)
+		// A failure of the command or a limit is the more useful thing to know.
+		if outcome.Status == 0 {
+			outcome.Status = channel.StatusSetupFailed
+		}
+	}
+	if err := report.write(result); err != nil {
+		return err
+	}
+	return exitStatus(outcome.Status)
+}
+
+// greet says what a person should know before the command starts.
+func (s session) greet(box *sandbox.Sandbox) {
+	for _, warning := range box.Warnings {
+		say("%s", warning)
+	}
+	if box.Workspace.Mode == policy.Direct {
+		say("direct workspace: changes reach the project at once and cannot be undone; existing hooks, git config and policy are read-only, but new ones cannot be held")
+	}
+	if len(box.Secrets) > 0 && stdio.IsTerminal(os.Stderr) {
+		first, _ := filepath.Rel(s.Folder, box.Secrets[0])
+		others := ""
+		if len(box.Secrets) > 1 {
+			others = " and " + text.Count(len(box.Secrets)-1, "other file")
+		}
+		say("hiding %s%s; --read %[1]s shows it", text.Path(first), others)
+	}
+}
+
+// supervise runs the command to its end, and closes the sandbox.
+func (s session) supervise(box *sandbox.Sandbox, args []string, signals *signalRouter) (sandbox.Outcome, error) {
+	relay, command := stdio.New(), channel.Command{Args: text.Convert[text.Raw](args)}
+	relay.Describe(&command)
+	process, failure := box.Start(command)
+	if failure != nil {
+		signals.finish()
+		say("%v%s", failure, hintFor(failure, args[0]))
+		return box.Close(channel.Exited{}, failure)
+	}
+	relay.Attach(process)
+	signals.route(process, relay, box)
+	exited, failure := box.Wait(process)
+
+	// A slow reader must not keep what the command left behind alive.
+	var outcome sandbox.Outcome
+	closed := make(chan error)
+	go func() {
+		var err error
+		outcome, err = box.Close(exited, failure)
+		closed <- err
+	}()
+	signals.finishAfter(func() { relay.Finish(failure != nil || exited.Signal != 0) })
+	err := <-closed
+	if outcome.Cause == state.Failed {
+		say("the sandbox ended before the command did: %v", failure)
+	}
+	return outcome, err
+}

@@ -1,0 +1,112 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/state"
+	"github.com/paddock-sandbox/paddock/internal/text"
+)
+
+// A supervisor takes requests from the user's other commands on a socket in the sandbox's
+// folder, and speaks to them as a guest does. The folder's mode keeps other users out.
+const controlSocket = "control"
+
+// atControl calls use with an address of the socket that is short enough for the kernel.
+func atControl(folder string, use func(*net.UnixAddr) error) error {
+	fd, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &os.PathError{Op: "open", Path: folder, Err: err}
+	}
+	defer unix.Close(fd)
+	return use(&net.UnixAddr{Net: "unix", Name: files.ByDescriptor(fd) + "/" + controlSocket})
+}
+
+func (s *Sandbox) listen() error {
+	return atControl(s.manager.folders(s.ID).Scratch, func(address *net.UnixAddr) (err error) {
+		if s.control, err = net.ListenUnix("unix", address); err == nil {
+			s.control.SetUnlinkOnClose(false)
+		}
+		return err
+	})
+}
+
+func (s *Sandbox) closeControl() {
+	if s.control != nil {
+		_ = s.control.Close()
+	}
+}
+
+func (s *Sandbox) serveControl() {
+	for {
+		conn, err := s.control.AcceptUnix()
+		if err != nil {
+			return
+		}
+		go s.serveClient(channel.FromConn(conn))
+	}
+}
+
+func (s *Sandbox) serveClient(client channel.Conversation) {
+	defer client.Close()
+	var request channel.Request
+	if _, err := client.Receive(&request); err != nil {
+		return
+	}
+	if request.Stop {
+		s.Stop(state.Stopped, unix.SIGTERM)
+	}
+	if request.Command == nil {
+		return
+	}
+	process, err := s.Start(*request.Command)
+	if err != nil {
+		failure := &channel.Failure{Status: channel.StatusSetupFailed, Reason: text.Raw(err.Error())}
+		errors.As(err, &failure)
+		_ = client.Send(channel.Started{Failure: failure})
+		return
+	}
+	_ = client.Send(channel.Started{}, process.Streams...)
+	go channel.Steer(client, process.Control)
+	if exited, err := s.Wait(process); err == nil {
+		_ = client.Send(exited)
+	}
+}
+
+func (m *Manager) dial(record state.Record) (channel.Conversation, error) {
+	var conn *net.UnixConn
+	if err := atControl(m.folders(record.ID).Scratch, func(address *net.UnixAddr) (err error) {
+		conn, err = net.DialUnix("unix", nil, address)
+		return err
+	}); err != nil || record.End != nil {
+		return nil, fmt.Errorf("the sandbox %s is not running", record.Name)
+	}
+	return channel.FromConn(conn), nil
+}
+
+// Exec runs a command in a sandbox that another process supervises.
+func (m *Manager) Exec(record state.Record, command channel.Command) (*channel.Process, error) {
+	conversation, err := m.dial(record)
+	if err != nil {
+		return nil, err
+	}
+	return channel.Start(conversation, command)
+}
+
+// Stop stops a sandbox that another process supervises, and waits until its changes are kept.
+func (m *Manager) Stop(record state.Record) error {
+	conversation, err := m.dial(record)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(conversation.Send(channel.Request{Stop: true}), conversation.Close()); err != nil {
+		return err
+	}
+	return m.withClaim(record.ID, func() error { return nil })
+}

@@ -1,0 +1,269 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/paddock-sandbox/paddock/internal/changes"
+	"github.com/paddock-sandbox/paddock/internal/control"
+	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/gitrepo"
+	"github.com/paddock-sandbox/paddock/internal/hostview"
+	"github.com/paddock-sandbox/paddock/internal/isolation"
+	"github.com/paddock-sandbox/paddock/internal/limits"
+	"github.com/paddock-sandbox/paddock/internal/policy"
+	"github.com/paddock-sandbox/paddock/internal/state"
+	"github.com/paddock-sandbox/paddock/internal/text"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
+)
+
+// The guest's own folders, in the scratch folder.
+const (
+	homeFolder = "home"
+	tempFolder = "tmp"
+)
+
+// Options describe a sandbox to create.
+type Options struct {
+	Place
+	Policy policy.Policy
+	// Name is optional.
+	Name string
+	// Command is what `ls` shows.
+	Command []string
+}
+
+// Create starts a sandbox with nothing running in it. If any control cannot be had, it fails.
+func (m *Manager) Create(o Options) (*Sandbox, error) {
+	started := time.Now()
+	if !utf8.ValidString(o.Folder) {
+		return nil, fmt.Errorf("the path %s is not UTF-8; rename the folder", text.Path(o.Folder))
+	}
+	boundary, err := isolationNamed(o.Policy.Isolation)
+	if err := cmp.Or(err, m.Host.CheckProject(o.Project), m.checkPersist(o.Project, o.Policy)); err != nil {
+		return nil, err
+	}
+	claim, err := m.Store.Create()
+	if err != nil {
+		return nil, err
+	}
+	s := &Sandbox{manager: m, options: o, claim: claim, boundary: boundary, Record: state.Record{
+		ID: claim.ID, Name: cmp.Or(o.Name, claim.ID), Project: o.Project, Isolation: o.Policy.Isolation,
+		Command: text.Convert[text.Raw](o.Command), Workspace: workspace.Layout{Started: started},
+	}}
+	if o.Name != "" {
+		err = m.Store.TakeName(o.Name, claim.ID, m.needsName)
+	}
+	if err == nil {
+		err = s.startGuest()
+	}
+	if err == nil {
+		err = s.grade()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.undoCreate())
+	}
+	s.Workspace.AwaitClock()
+	s.watcher = limits.Watch(o.Policy.Limits, s.guest.Meter(), s.disk, s.guest.Kill)
+	go s.serveControl()
+	return s, nil
+}
+
+func (s *Sandbox) undoCreate() error {
+	var errs []error
+	if s.guest != nil {
+		errs = append(errs, s.guest.Destroy())
+	}
+	s.closeControl()
+	return errors.Join(append(errs, s.manager.Store.Remove(s.ID, s.Name), s.claim.Release())...)
+}
+
+func (m *Manager) needsName(holder string) error {
+	record, err := m.Store.Load(holder)
+	if files.Missing(err) && !files.Exists(m.Store.Sandbox(holder)) {
+		return nil
+	}
+	if err != nil || record.End == nil {
+		return fmt.Errorf("a sandbox with that name is running (%s); stop it, or choose another name", holder)
+	}
+	if kept, err := changes.Open(m.Store.Sandbox(holder)); err != nil || !kept.Summary().Empty() {
+		return fmt.Errorf("the sandbox named %s has changes that wait; apply or discard them, or choose another name", record.Name)
+	}
+	return nil
+}
+
+// startGuest falls back, aloud, from overlays that this machine cannot give. Each fallback
+// holds the same boundary at a higher cost.
+func (s *Sandbox) startGuest() error {
+	_, modeChosen := s.options.Policy.Asked(policy.KeyWorkspace)
+	for plain := false; ; {
+		err := s.tryGuest(plain)
+		var refused *isolation.OverlayError
+		switch {
+		case !errors.As(err, &refused):
+			return err
+		case refused.Kind == isolation.Overlay && modeChosen:
+			return fmt.Errorf("%w; use --workspace copy", err)
+		case refused.Kind == isolation.Overlay:
+			s.manager.say(fmt.Sprintf("%v; working on a copy of the project instead", err))
+			s.options.Policy.Workspace, modeChosen = policy.Copy, true
+		case !plain:
+			s.manager.say(fmt.Sprintf("%v; going on without the host's build caches", err))
+			plain = true
+		default:
+			return err
+		}
+		s.closeControl()
+		folder := s.manager.Store.Sandbox(s.ID)
+		if err := cmp.Or(s.manager.Store.Remove(s.ID, ""), os.Mkdir(folder, 0o700)); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Sandbox) tryGuest(plain bool) error {
+	p, folders := s.options.Policy, s.manager.folders(s.ID)
+	prepared := sync.OnceValues(func() (isolation.Filesystem, error) { return s.prepare(plain) })
+	go prepared() //nolint:errcheck // The calls below get the same result.
+	spec := isolation.Spec{
+		ID: s.ID, Limits: p.Limits, Disks: []string{folders.Sandbox, s.Project}, NestedNamespaces: p.NestedNamespaces,
+		Scratch: folders.Scratch, Trail: s.claim, Filesystem: prepared,
+	}
+	// Only on request, because some runtimes make huge sparse files as a matter of course.
+	if _, asked := p.Asked(policy.LimitKey(control.Disk)); asked {
+		spec.LargestFile = p.Limits.Disk
+	}
+	guest, err := s.boundary.Start(spec)
+	// Nothing may be cleared while it is still being prepared.
+	_, _ = prepared()
+	if err == nil {
+		s.guest = guest
+	}
+	return err
+}
+
+// prepare builds all that the guest will see.
+func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
+	m, p, identity := s.manager, s.options.Policy, s.boundary.Identity()
+	repos, err := gitrepo.Open(s.Project)
+	if err != nil {
+		return isolation.Filesystem{}, err
+	}
+	git := m.Host.GitUser().Settings(append(repos, gitrepo.Repo{})[0])
+	view, err := m.Host.Build(hostview.Request{
+		Policy: p, Project: s.Project, Repos: repos, Git: git, Identity: identity, Plain: plain,
+		ForeignFiles: identity.Inside != files.Self() || p.Workspace == policy.Copy,
+	})
+	if err != nil {
+		return isolation.Filesystem{}, err
+	}
+	private, err := s.makePrivateFolders(view.HomeFiles)
+	if err != nil {
+		return isolation.Filesystem{}, err
+	}
+	space, err := workspace.Prepare(workspace.Request{
+		Folders: m.folders(s.ID), Policy: p, Project: s.Project, Repos: repos, User: m.Host.GitUser(), Included: git.Included,
+		Hidden: view.Hidden, Covered: policy.Paths(p.Persist), Guest: identity.Outside,
+		Started: s.Workspace.Started, SearchCache: m.Store.Project(s.Project).SearchCache(),
+	})
+	if err != nil {
+		return isolation.Filesystem{}, err
+	}
+	s.Workspace, s.Secrets, s.Warnings = space.Layout, space.Secrets, view.Warnings
+	s.env = hostview.SetEnv(view.Env, "PADDOCK_SANDBOX="+s.ID)
+	s.disk = s.newDisk(private)
+	view.Hidden = append(view.Hidden, text.Convert[string](space.Hidden)...)
+	view.Mounts = append(append(private, view.Mounts...), space.Mounts...)
+	return view.Filesystem, cmp.Or(s.listen(), m.Store.SaveRecord(s.Record))
+}
+
+// makePrivateFolders makes /tmp, the home folder and the persistent folders, in that order.
+func (s *Sandbox) makePrivateFolders(homeFiles map[string]string) ([]isolation.Mount, error) {
+	m, owner := s.manager, s.boundary.Identity().Outside
+	scratch := m.folders(s.ID).Scratch
+	home, temp := filepath.Join(scratch, homeFolder), filepath.Join(scratch, tempFolder)
+	if err := cmp.Or(owner.Mkdir(scratch, 0o700), owner.Mkdir(home, 0o700), owner.Mkdir(temp, 0o777|os.ModeSticky)); err != nil {
+		return nil, err
+	}
+	for name, contents := range homeFiles {
+		if err := files.Copy(filepath.Join(home, name), strings.NewReader(contents), 0o644); err != nil {
+			return nil, err
+		}
+		for path := filepath.Join(home, name); path != home; path = filepath.Dir(path) {
+			if err := owner.Give(path); err != nil {
+				return nil, err
+			}
+		}
+	}
+	mounts := []isolation.Mount{
+		{Kind: isolation.Private, Source: temp, Target: "/tmp"},
+		{Kind: isolation.Private, Source: home, Target: m.Host.GuestHome()},
+	}
+	for _, path := range s.options.Policy.Persist {
+		folder, err := m.Store.Project(s.Project).Persistent(path.Path, owner)
+		if err != nil {
+			return nil, err
+		}
+		mounts = append(mounts, isolation.Mount{Kind: isolation.Private, Source: folder, Target: path.Path})
+	}
+	return mounts, nil
+}
+
+func (m *Manager) checkPersist(project string, p policy.Policy) error {
+	for _, path := range p.Persist {
+		info, err := os.Stat(path.Path)
+		switch {
+		case files.Within(path.Path, project) || files.Within(path.Path, m.Host.GuestHome()),
+			!files.WithinAny([]string{project, m.Host.GuestHome()}, path.Path), files.Within(filepath.Join(project, ".git"), path.Path):
+			return path.Origin.Errorf("%s cannot persist; name a folder inside the home folder or the project, such as ~/.cache/tool", path.Path)
+		case err == nil && !info.IsDir():
+			return path.Origin.Errorf("%s is a file, and only folders persist; name the folder that holds it", path.Path)
+		}
+	}
+	return nil
+}
+
+func (s *Sandbox) newDisk(private []isolation.Mount) *limits.Disk {
+	fresh, filled := []string{s.manager.folders(s.ID).Scratch}, []string{}
+	switch s.Workspace.Mode {
+	case policy.Copy:
+		fresh, filled = nil, fresh
+	case policy.Direct:
+		filled = append(filled, s.Workspace.Roots...)
+	default:
+	}
+	for _, persistent := range private[2:] {
+		filled = append(filled, persistent.Source)
+	}
+	return limits.NewDisk(fresh, filled)
+}
+
+// grade refuses, under a strict policy, a limit that the user asked for and that is only watched.
+func (s *Sandbox) grade() error {
+	p := s.options.Policy
+	s.Grades = limits.Grades(p.Limits, s.guest.Meter())
+	for name, grade := range s.guest.Grades() {
+		s.Grades[name] = grade
+	}
+	for _, name := range control.Limits() {
+		if origin, asked := p.Asked(policy.LimitKey(name)); asked && p.Strict && s.Grades[name] == control.Watched {
+			return origin.Errorf("this limit would only be watched, and a strict run refuses that: %w", s.WhyWatched(name))
+		}
+	}
+	return nil
+}
+
+// WhyWatched says why the kernel does not enforce a limit, with the fix if there is one.
+func (s *Sandbox) WhyWatched(name control.Name) error {
+	if name == control.Disk || name == control.CPUTime {
+		return errors.New("the kernel has no such limit for a group of processes; drop the limit or --strict")
+	}
+	return cmp.Or(s.guest.Lacking(), errors.New("the kernel does not offer it here"))
+}

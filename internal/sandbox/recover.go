@@ -1,0 +1,105 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/changes"
+	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/policy"
+	"github.com/paddock-sandbox/paddock/internal/state"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
+)
+
+// finish does all that follows the death of a guest. Any part of it may have been done before.
+func (m *Manager) finish(record state.Record, end state.End) error {
+	folders := m.folders(record.ID)
+	// These go first, in case the guest has filled the disk that the rest needs.
+	err := errors.Join(files.RemoveAll(filepath.Join(folders.Scratch, tempFolder)), files.RemoveAll(filepath.Join(folders.Scratch, homeFolder)))
+	if err == nil && record.End == nil {
+		err = m.Store.SaveEnd(record.ID, end)
+	}
+	if err == nil {
+		err = workspace.Capture(record.Workspace, folders, m.Host.GitUser())
+	}
+	if err == nil && changes.IsKept(folders.Sandbox) {
+		err = m.Store.Sync(record.ID)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot collect the changes of %s yet: %w; they are safe, and each paddock command tries again", record.Name, err)
+	}
+	return workspace.Clear(record.Workspace, folders)
+}
+
+// recover settles each sandbox whose claim nobody holds.
+func (m *Manager) recover() {
+	for _, id := range m.Store.Claimed() {
+		claim, err := m.Store.TryClaim(id)
+		if err == nil {
+			err = release(claim, m.settle(claim))
+		}
+		if err != nil && !errors.Is(err, files.ErrLocked) {
+			m.say(fmt.Sprintf("%v; `paddock discard %s` gives it up", err, id))
+		}
+	}
+}
+
+// release keeps the mark of unfinished work if there was an error.
+func release(claim *state.Claim, err error) error {
+	if err != nil {
+		claim.Abandon()
+		return err
+	}
+	return claim.Release()
+}
+
+// settle completes whatever the last holder of a claim left undone.
+func (m *Manager) settle(claim *state.Claim) error {
+	record, loadErr := m.Store.Load(claim.ID)
+	boundary, err := isolationNamed(cmp.Or(record.Isolation, policy.Container))
+	if err == nil {
+		err = boundary.Sweep(io.NewSectionReader(claim, 0, 1<<20))
+	}
+	switch folders := m.folders(claim.ID); {
+	case err != nil:
+		return err
+	case files.Missing(loadErr) && !changes.IsKept(folders.Sandbox):
+		// No command can have run in it.
+		return m.Store.Remove(claim.ID, "")
+	case loadErr != nil:
+		return loadErr
+	case record.End == nil || files.Exists(folders.Scratch):
+		const killed = 137
+		if err := m.finish(record, state.End{Time: time.Now(), Cause: state.Crashed, Status: killed}); err != nil {
+			return err
+		}
+		if changes.IsKept(folders.Sandbox) {
+			m.say(fmt.Sprintf("the sandbox %s was cut short; its changes are kept", record.Name))
+		}
+	}
+	done, err := changes.Recover(m.Store.Sandbox(claim.ID), m.Store.Project(record.Project).Lock)
+	if done != "" && err == nil {
+		m.say(record.Name + ": " + done)
+	}
+	return err
+}
+
+// withClaim waits until nobody works on a sandbox, and then calls work.
+func (m *Manager) withClaim(id string, work func() error) error {
+	claim, err := m.Store.Claim(id)
+	if err != nil {
+		return err
+	}
+	if err := m.settle(claim); err != nil {
+		return release(claim, err)
+	}
+	err = work()
+	if changes.Interrupted(m.Store.Sandbox(id)) {
+		return release(claim, err)
+	}
+	return errors.Join(err, claim.Release())
+}

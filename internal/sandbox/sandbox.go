@@ -1,0 +1,150 @@
+package sandbox
+
+import (
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/control"
+	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/hostview"
+	"github.com/paddock-sandbox/paddock/internal/isolation"
+	"github.com/paddock-sandbox/paddock/internal/limits"
+	"github.com/paddock-sandbox/paddock/internal/policy"
+	"github.com/paddock-sandbox/paddock/internal/state"
+	"github.com/paddock-sandbox/paddock/internal/text"
+)
+
+// Grace is how long commands get to end by themselves when a sandbox is stopped.
+const Grace = 3 * time.Second
+
+// Sandbox is a live sandbox, held by its supervisor.
+type Sandbox struct {
+	state.Record
+	Grades control.Grades
+	// Secrets are the project's files that were hidden because of their names.
+	Secrets  []string
+	Warnings []string
+
+	manager  *Manager
+	options  Options
+	claim    *state.Claim
+	boundary isolation.Isolation
+	guest    isolation.Guest
+	disk     *limits.Disk
+	watcher  *limits.Watcher
+	control  *net.UnixListener
+	env      []string
+
+	// mutex guards the fields below.
+	mutex     sync.Mutex
+	processes map[*channel.Process]bool
+	stoppedBy state.Cause
+	signal    unix.Signal
+}
+
+// Start runs a command. Its Env is added to the sandbox's. Its Dir is used if it lies in the project.
+func (s *Sandbox) Start(command channel.Command) (*channel.Process, error) {
+	if !files.Within(s.Project, string(command.Dir)) {
+		command.Dir = text.Raw(s.options.Folder)
+	}
+	env := hostview.SetEnv(s.env, append(text.Convert[string](command.Env), "PWD="+string(command.Dir))...)
+	command.Env = text.Convert[text.Raw](env)
+	conversation, err := s.guest.Channel().Open()
+	if err != nil {
+		return nil, err
+	}
+	process, err := channel.Start(conversation, command)
+	if err != nil {
+		return nil, err
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.processes == nil {
+		s.processes = map[*channel.Process]bool{}
+	}
+	s.processes[process] = true
+	if s.stoppedBy != "" {
+		process.Control(channel.Control{Signal: s.signal})
+	}
+	return process, nil
+}
+
+// Wait waits for a command of Start. The error says that the sandbox ended first.
+func (s *Sandbox) Wait(process *channel.Process) (channel.Exited, error) {
+	exited, err := process.Wait()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	delete(s.processes, process)
+	return exited, err
+}
+
+// Stop sends a signal to the commands, and ends the sandbox after Grace, or at a second call.
+func (s *Sandbox) Stop(cause state.Cause, signal unix.Signal) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.stoppedBy != "" {
+		s.guest.Kill()
+		return
+	}
+	s.stoppedBy, s.signal = cause, signal
+	time.AfterFunc(Grace, s.guest.Kill)
+	for process := range s.processes {
+		process.Control(channel.Control{Signal: signal})
+	}
+}
+
+// WhilePaused keeps all commands stopped during a call, as when the supervisor is suspended.
+func (s *Sandbox) WhilePaused(call func()) {
+	s.guest.Meter().Pause()
+	defer s.guest.Meter().Resume()
+	call()
+}
+
+// Outcome is how a sandbox ended.
+type Outcome struct {
+	state.End
+	Strikes []limits.Strike
+}
+
+// Close ends every process, and keeps the changes. exited and failure are what became of the
+// command for whose sake the sandbox ran.
+func (s *Sandbox) Close(exited channel.Exited, failure error) (Outcome, error) {
+	s.closeControl()
+	if _, asked := s.options.Policy.Asked(policy.LimitKey(control.Disk)); asked && exited.Status == 128+int(unix.SIGXFSZ) {
+		s.watcher.Strike(control.Disk)
+	}
+	// The last look needs the processes that are left, and the cgroup.
+	outcome := Outcome{Strikes: s.watcher.Finish(), End: state.End{Time: time.Now(), Grades: s.Grades}}
+	outcome.Cause, outcome.Status = s.conclude(exited, failure, outcome.Strikes)
+	destroyed := s.guest.Destroy()
+	if err := errors.Join(destroyed, s.manager.finish(s.Record, outcome.End)); err != nil {
+		s.claim.Abandon()
+		return outcome, err
+	}
+	return outcome, s.claim.Release()
+}
+
+func (s *Sandbox) conclude(exited channel.Exited, failure error, strikes []limits.Strike) (state.Cause, int) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	var refused *channel.Failure
+	switch last := len(strikes) - 1; {
+	case last >= 0 && strikes[last].Fatal:
+		return state.Cause(strikes[last].Limit), strikes[last].Status()
+	case s.stoppedBy != "":
+		// Whatever the command made of the signal, its work was cut short.
+		return s.stoppedBy, 128 + int(s.signal)
+	case errors.As(failure, &refused):
+		return state.Failed, refused.Status
+	case failure != nil:
+		return state.Failed, channel.StatusSetupFailed
+	case exited.Signal != 0:
+		return state.Signalled, exited.Status
+	}
+	return state.Exited, exited.Status
+}
