@@ -76,7 +76,7 @@ func Create(request Request) *Group {
 
 // memberships maps each list of v1 controllers, and "" for v2, to a process's cgroup there.
 func memberships(pid string) (map[string]string, error) {
-	data, err := os.ReadFile("/proc/" + pid + "/cgroup")
+	data, err := files.ReadKernel("/proc/" + pid + "/cgroup")
 	found := map[string]string{}
 	for line := range strings.Lines(string(data)) {
 		if fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3); len(fields) == 3 {
@@ -113,16 +113,7 @@ func (g *Group) make(request Request, folder, doorName string) error {
 }
 
 func write(folder, name string, value any) error {
-	path := filepath.Join(folder, name)
-	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	if err == nil {
-		_, err = unix.Write(fd, fmt.Append(nil, value))
-		_ = unix.Close(fd)
-	}
-	if err != nil {
-		return &os.PathError{Op: "write", Path: path, Err: err}
-	}
-	return nil
+	return files.Set(filepath.Join(folder, name), fmt.Sprint(value))
 }
 
 // limitSwap keeps swap from stretching the memory limit. Without swap accounting that is
@@ -165,7 +156,7 @@ func (g *Group) counter(name control.Name, file, key string) int64 {
 	if !g.Holds(name) {
 		return 0
 	}
-	data, _ := os.ReadFile(filepath.Join(g.folders[name], file))
+	data, _ := files.ReadKernel(filepath.Join(g.folders[name], file))
 	for line := range strings.Lines(string(data)) {
 		if value, ok := strings.CutPrefix(line, key); ok {
 			if number, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64); err == nil {

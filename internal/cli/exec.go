@@ -63,6 +63,7 @@ func (s session) exec(record state.Record, args []string, timeout time.Duration)
 	if command.Terminal != nil {
 		command.Env = []text.Raw{text.Raw("TERM=" + cmp.Or(os.Getenv("TERM"), "dumb"))}
 	}
+	<-signals.caught
 	process, err := s.Exec(record, command)
 	var refused *channel.Failure
 	if errors.As(err, &refused) {

@@ -193,6 +193,7 @@ func (s session) greet(box *sandbox.Sandbox) {
 func (s session) supervise(box *sandbox.Sandbox, args []string, signals *signalRouter) (sandbox.Outcome, error) {
 	relay, command := stdio.New(), channel.Command{Args: text.Convert[text.Raw](args)}
 	relay.Describe(&command)
+	<-signals.caught
 	process, failure := box.Start(command)
 	if failure != nil {
 		signals.finish()

@@ -18,19 +18,24 @@ import (
 // one wait; those that come after it have their usual effect.
 type signalRouter struct {
 	signals chan os.Signal
-	ready   chan struct{}
-	target  atomic.Pointer[func(unix.Signal)]
+	// caught is closed when no signal can end us any more, and ready when there is a target.
+	caught, ready chan struct{}
+	target        atomic.Pointer[func(unix.Signal)]
 }
 
 func catchSignals() *signalRouter {
-	r := &signalRouter{signals: make(chan os.Signal, 16), ready: make(chan struct{})}
-	for _, s := range []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP} {
-		// What nohup has us ignore stays ignored.
-		if s != unix.SIGHUP || !signal.Ignored(s) {
-			signal.Notify(r.signals, s)
-		}
-	}
+	r := &signalRouter{signals: make(chan os.Signal, 16), caught: make(chan struct{}), ready: make(chan struct{})}
+	// In the background, since it takes half a millisecond. Until then, dying is safe.
 	go func() {
+		for _, s := range []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP} {
+			// What nohup has us ignore stays ignored.
+			if s != unix.SIGHUP || !signal.Ignored(s) {
+				signal.Notify(r.signals, s)
+			}
+		}
+		// A closed output must reach the command as its own broken pipe, and not end the supervisor.
+		signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
+		close(r.caught)
 		<-r.ready
 		for s := range r.signals {
 			(*r.target.Load())(s.(unix.Signal))

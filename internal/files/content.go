@@ -2,13 +2,13 @@ package files
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 )
 
@@ -33,23 +33,73 @@ func Regular(file *os.File, err error) (*os.File, error) {
 // Open opens a regular file for reading.
 func Open(path string) (*os.File, error) { return Regular(os.OpenFile(path, ReadFlags, 0)) }
 
+// Read, Set and Write go straight to the kernel. A start uses them some fifty times, and an
+// os.File would cost each five more system calls.
+
 // Read reads a regular file of at most limit bytes.
 func Read(path string, limit int64) ([]byte, error) {
-	file, err := Open(path)
+	fd, err := open(path, ReadFlags, 0)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	return ReadAll(file, limit)
+	defer syscall.Close(fd)
+	var status syscall.Stat_t
+	if syscall.Fstat(fd, &status) != nil || status.Mode&syscall.S_IFMT != syscall.S_IFREG {
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	}
+	for data := make([]byte, 0, min(status.Size, limit)+512); status.Size <= limit && int64(len(data)) <= limit; {
+		data = slices.Grow(data, 1)
+		n, err := syscall.Read(fd, data[len(data):cap(data)])
+		switch {
+		case errors.Is(err, syscall.EINTR):
+		case err != nil:
+			return nil, &fs.PathError{Op: "read", Path: path, Err: err}
+		case n == 0:
+			return data, nil
+		default:
+			data = data[:len(data)+n]
+		}
+	}
+	return nil, fmt.Errorf("%s is larger than the limit of %d KiB", path, limit>>10)
 }
 
-// ReadAll reads at most limit bytes from an open file, and fails if there are more.
-func ReadAll(file *os.File, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if err == nil && int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d KiB", file.Name(), limit>>10)
+// ReadKernel reads a file of /proc or /sys.
+func ReadKernel(path string) ([]byte, error) { return Read(path, 1<<30) }
+
+// Set writes a value to a file of /proc or /sys.
+func Set(path, value string) error { return write(path, syscall.O_WRONLY, 0, value) }
+
+// Write makes a new, small file.
+func Write(path, contents string, mode uint32) error {
+	return write(path, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_EXCL, mode, contents)
+}
+
+func write(path string, flags int, mode uint32, contents string) error {
+	fd, err := open(path, flags, mode)
+	if err != nil {
+		return err
 	}
-	return data, err
+	defer syscall.Close(fd)
+	for rest := []byte(contents); len(rest) > 0; {
+		n, err := syscall.Write(fd, rest)
+		if err != nil && !errors.Is(err, syscall.EINTR) {
+			return &fs.PathError{Op: "write", Path: path, Err: err}
+		}
+		rest = rest[max(n, 0):]
+	}
+	return nil
+}
+
+func open(path string, flags int, mode uint32) (int, error) {
+	for {
+		fd, err := syscall.Open(path, flags|syscall.O_CLOEXEC, mode)
+		if err == nil {
+			return fd, nil
+		}
+		if !errors.Is(err, syscall.EINTR) {
+			return -1, &fs.PathError{Op: "open", Path: path, Err: err}
+		}
+	}
 }
 
 // Copy writes the rest of a file to a new path, making its folders as needed.
@@ -81,63 +131,4 @@ func Same(a, b io.Reader) (bool, error) {
 			return same, nil
 		}
 	}
-}
-
-// Durability says whether a write must survive a power cut.
-type Durability bool
-
-// The two durabilities.
-const (
-	Synced   Durability = true
-	Unsynced Durability = false
-)
-
-// Replace writes a private file so that a reader sees the old contents or the new, whole.
-func Replace(path string, data []byte, durability Durability) error {
-	temp, err := os.CreateTemp(filepath.Dir(path), ".new-")
-	if err != nil {
-		return err
-	}
-	_, err = temp.Write(data)
-	if err == nil && durability == Synced {
-		err = temp.Sync()
-	}
-	if err = errors.Join(err, temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(temp.Name()))
-	}
-	if durability == Synced {
-		return Sync(filepath.Dir(path))
-	}
-	return nil
-}
-
-// SaveJSON is Replace for a value.
-func SaveJSON(path string, value any, durability Durability) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return Replace(path, append(data, '\n'), durability)
-}
-
-// LoadJSON reads a stored value whose "version" is no newer than this release understands.
-func LoadJSON(path string, newest int, value any) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	var header struct{ Version int }
-	if err := json.Unmarshal(data, &header); err != nil {
-		return fmt.Errorf("%s is damaged: %w", path, err)
-	}
-	if header.Version > newest {
-		return fmt.Errorf("%s has format version %d and this release reads up to %d: upgrade Paddock", path, header.Version, newest)
-	}
-	if err := json.Unmarshal(data, value); err != nil {
-		return fmt.Errorf("%s is damaged: %w", path, err)
-	}
-	return nil
 }

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Within reports whether path is folder or lies below it. Both must be clean.
@@ -40,8 +43,30 @@ func Below(folder, path string) (string, bool) {
 
 // Exists reports whether anything is at path, without following a last link.
 func Exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
+	var status syscall.Stat_t
+	return syscall.Lstat(path, &status) == nil
+}
+
+// IsFolder reports whether path leads to a folder.
+func IsFolder(path string) bool {
+	var status syscall.Stat_t
+	return syscall.Stat(path, &status) == nil && status.Mode&syscall.S_IFMT == syscall.S_IFDIR
+}
+
+// Resolve resolves the links of a clean, absolute path, as far as it exists.
+func Resolve(path string) string {
+	// Most paths have no link in them, and the kernel can tell that in one call.
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err == nil {
+		_ = unix.Close(fd)
+	}
+	if err == nil || Missing(err) || path == filepath.Dir(path) {
+		return path
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return filepath.Join(Resolve(filepath.Dir(path)), filepath.Base(path))
 }
 
 // Missing reports whether an error says that a path, or a folder on the way to it, is not there.

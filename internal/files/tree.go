@@ -27,9 +27,24 @@ func Names(folder int) ([]string, error) {
 	}
 }
 
+// List gives the names in a folder, in no order, or none if it cannot be read.
+func List(path string) []string {
+	folder, err := open(path, unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(folder)
+	names, _ := Names(folder)
+	return names
+}
+
 // enter opens a folder whatever its mode, never through a link. A guest runs as the
 // owner of its files, so it can make a folder that the owner may not list.
 func enter(parent int, name string, need uint32) (folder int, restore func(), err error) {
+	if unix.Geteuid() == 0 {
+		folder, err = unix.Openat(parent, name, unix.O_RDONLY|folderFlags, 0)
+		return folder, func() {}, err
+	}
 	handle, err := unix.Openat(parent, name, unix.O_PATH|folderFlags, 0)
 	if err != nil {
 		return -1, nil, err
@@ -40,7 +55,7 @@ func enter(parent int, name string, need uint32) (folder int, restore func(), er
 		return -1, nil, err
 	}
 	restore = func() {}
-	if status.Mode&need != need && unix.Geteuid() != 0 {
+	if status.Mode&need != need {
 		if err := unix.Chmod(ByDescriptor(handle), status.Mode|need); err != nil {
 			return -1, nil, err
 		}

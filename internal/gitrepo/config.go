@@ -139,8 +139,9 @@ type Settings struct {
 	Config
 	// Included lists the files that the configuration includes, whether they exist or not.
 	Included []string
-	// Excludes is the person's own ignore file.
-	Excludes string
+	// Excludes is the ignore file that applies, and OwnExcludes the one that would without the
+	// repository's own settings.
+	Excludes, OwnExcludes string
 }
 
 // Settings reads the system's, the user's and the repository's configuration. repo may be zero.
@@ -149,14 +150,19 @@ func (u User) Settings(repo Repo) Settings {
 	if global := os.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
 		paths = append(paths[:1], global)
 	}
-	if repo.GitDir != "" {
-		paths = append(paths, filepath.Join(repo.CommonDir, "config"), filepath.Join(repo.GitDir, "config.worktree"))
-	}
 	var settings Settings
+	excludes := func(base string) string {
+		return u.expand(base, cmp.Or(settings.Get("core.excludesfile"), filepath.Join(u.ConfigHome, "git", "ignore")))
+	}
 	for _, path := range paths {
 		u.include(&settings, repo, path)
 	}
-	settings.Excludes = u.expand(repo.WorkTree, cmp.Or(settings.Get("core.excludesfile"), filepath.Join(u.ConfigHome, "git", "ignore")))
+	settings.OwnExcludes = excludes(u.Home)
+	if repo.GitDir != "" {
+		u.include(&settings, repo, filepath.Join(repo.CommonDir, "config"))
+		u.include(&settings, repo, filepath.Join(repo.GitDir, "config.worktree"))
+	}
+	settings.Excludes = excludes(repo.WorkTree)
 	return settings
 }
 

@@ -28,9 +28,7 @@ func Tracked(repos []Repo, paths []string, indexOf func(Repo) string) (map[strin
 	}
 	tracked := map[string]bool{}
 	for repo, names := range wanted {
-		// A split index keeps most of its entries in a shared one.
-		indexes, _ := filepath.Glob(filepath.Join(repo.GitDir, "sharedindex.*"))
-		for _, index := range append(indexes, filepath.Join(indexOf(repo), "index")) {
+		for _, index := range append(SharedIndexes(indexOf(repo)), filepath.Join(indexOf(repo), "index")) {
 			if err := markTracked(index, repo.HashSize(), names); err != nil && !files.Missing(err) {
 				return nil, fmt.Errorf("cannot read the git index %s: %w", index, err)
 			}

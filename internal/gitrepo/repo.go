@@ -55,8 +55,10 @@ func resolve(base, path string) string {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(base, path)
 	}
-	resolved, _ := filepath.EvalSymlinks(path)
-	return resolved
+	if !files.Exists(path) {
+		return ""
+	}
+	return files.Resolve(filepath.Clean(path))
 }
 
 // Open gives the repository of a work tree, followed by its submodules. It gives none if
@@ -159,6 +161,17 @@ func (r Repo) StatePaths() []string {
 	}
 	if r.GitDir != r.CommonDir {
 		paths = append(paths, filepath.Join(r.GitDir, "reftable"))
+	}
+	return paths
+}
+
+// SharedIndexes lists the files in a git folder that hold most of a split index.
+func SharedIndexes(gitDir string) []string {
+	var paths []string
+	for _, name := range files.List(gitDir) {
+		if strings.HasPrefix(name, "sharedindex.") {
+			paths = append(paths, filepath.Join(gitDir, name))
+		}
 	}
 	return paths
 }

@@ -4,6 +4,7 @@
 package guest
 
 import (
+	"errors"
 	"os"
 	"os/signal"
 	"sync"
@@ -26,6 +27,8 @@ type Confinement struct {
 type guest struct {
 	confinement Confinement
 	filter      seccomp.Program
+	// born wakes the reaper when there is a child again.
+	born chan struct{}
 
 	// mutex guards waiting. It is held across a fork, so that an exit cannot be reaped
 	// before there is somebody to tell.
@@ -39,13 +42,11 @@ func Serve(link channel.Channel, confinement Confinement) error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl", err)
 	}
-	g := &guest{confinement: confinement, filter: seccomp.Build(confinement.Filter), waiting: map[int]chan<- unix.WaitStatus{}}
+	g := &guest{confinement: confinement, filter: seccomp.Build(confinement.Filter), born: make(chan struct{}, 1), waiting: map[int]chan<- unix.WaitStatus{}}
 	// The kernel spares process 1 the signals that it does not handle, but Go handles these by exiting.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
+	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
 		unix.SIGILL, unix.SIGTRAP, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGSTKFLT, unix.SIGSYS)
-	exits := make(chan os.Signal, 1)
-	signal.Notify(exits, unix.SIGCHLD)
-	go g.reap(exits)
+	go g.reap()
 	for {
 		conversation, err := link.Accept()
 		if err != nil {
@@ -55,8 +56,12 @@ func Serve(link channel.Channel, confinement Confinement) error {
 	}
 }
 
-func (g *guest) reap(exits <-chan os.Signal) {
-	for range exits {
+func (g *guest) reap() {
+	for {
+		// This only waits. The reaping is done under the mutex.
+		if err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT|unix.WALL, nil); errors.Is(err, unix.ECHILD) {
+			<-g.born
+		}
 		g.mutex.Lock()
 		for {
 			var status unix.WaitStatus

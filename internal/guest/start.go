@@ -102,7 +102,7 @@ func (g *guest) spawn(command channel.Command, program string, args, env []strin
 
 	exit := make(chan unix.WaitStatus, 1)
 	g.mutex.Lock()
-	child, err := plan.Fork(0)
+	child, err := plan.Start(0)
 	if err == nil {
 		g.waiting[child.PID] = exit
 	}
@@ -110,6 +110,10 @@ func (g *guest) spawn(command channel.Command, program string, args, env []strin
 	if err != nil {
 		stdio.abandon()
 		return nil, err
+	}
+	select {
+	case g.born <- struct{}{}:
+	default:
 	}
 	p := &process{pid: child.PID, stdio: stdio, exit: exit}
 	err = child.Run(func(file *os.File) {

@@ -1,8 +1,6 @@
 package hostview
 
 import (
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -37,8 +35,8 @@ func isToolCredential(name string) bool {
 }
 
 func (b *builder) hideCredentials() {
-	b.Hidden = append(b.Hidden, resolve(b.State))
-	configHome := resolve(b.ConfigHome)
+	b.Hidden = append(b.Hidden, files.Resolve(b.State))
+	configHome := files.Resolve(b.ConfigHome)
 	for _, path := range homeCredentials {
 		b.Hidden = append(b.Hidden, filepath.Join(b.RealHome, path))
 	}
@@ -50,31 +48,36 @@ func (b *builder) hideCredentials() {
 	}
 	for _, path := range systemCredentials {
 		// A link leads to a file that is hidden, or shown, on its own account.
-		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink == 0 && !files.Within(path, b.Project) {
-			b.Hidden = append(b.Hidden, resolve(path))
+		if files.Exists(path) && files.Resolve(path) == path && !files.Within(path, b.Project) {
+			b.Hidden = append(b.Hidden, path)
 		}
 	}
 }
 
 // hideCredentialsIn hides the credential files at the top of a folder, and those that match patterns.
 func (b *builder) hideCredentialsIn(folder string, patterns []string) {
-	entries, _ := os.ReadDir(folder)
-	for _, entry := range entries {
+	for _, name := range files.List(folder) {
 		switch {
-		case entry.Type().IsRegular() && isToolCredential(entry.Name()):
-			b.Hidden = append(b.Hidden, filepath.Join(folder, entry.Name()))
-		case entry.Name() == ".git" && entry.IsDir():
+		case isToolCredential(name) && !files.IsFolder(filepath.Join(folder, name)):
+			b.Hidden = append(b.Hidden, filepath.Join(folder, name))
+		case name == ".git":
 			b.Hidden = append(b.Hidden, filepath.Join(folder, ".git", "config"))
 		}
 	}
 	b.hidePatterns(folder, patterns)
 }
 
+// hidePatterns takes paths in which "*" stands for any one folder.
 func (b *builder) hidePatterns(folder string, patterns []string) {
 	for _, pattern := range patterns {
-		matches, _ := fs.Glob(os.DirFS(folder), pattern)
-		for _, match := range matches {
-			b.Hidden = append(b.Hidden, resolve(filepath.Join(folder, match)))
+		parent, rest, wild := strings.Cut(pattern, "/*/")
+		path := folder + "/" + parent
+		if !wild && files.Exists(path) {
+			b.Hidden = append(b.Hidden, files.Resolve(path))
+		} else if wild {
+			for _, name := range files.List(path) {
+				b.hidePatterns(path+"/"+name, []string{rest})
+			}
 		}
 	}
 }

@@ -14,7 +14,7 @@ var harmlessVariables = []string{
 
 func (b *builder) addEnv() {
 	name := b.userName()
-	b.Env = append(b.Env, "HOME="+b.GuestHome(), "USER="+name, "LOGNAME="+name, "SHELL="+Shell(),
+	b.Env = append(b.Env, "HOME="+b.View.GuestHome, "USER="+name, "LOGNAME="+name, "SHELL="+Shell(),
 		"PATH="+cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"))
 	pass := func(name string) {
 		if value, ok := os.LookupEnv(name); ok {

@@ -4,7 +4,6 @@
 package hostview
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/user"
@@ -38,7 +37,7 @@ func Find() (Host, error) {
 		home = current.HomeDir
 	}
 	h := Host{Home: filepath.Clean(home)}
-	h.RealHome = resolve(h.Home)
+	h.RealHome = files.Resolve(h.Home)
 	h.ConfigHome, h.CacheHome = h.folder("XDG_CONFIG_HOME", ".config"), h.folder("XDG_CACHE_HOME", ".cache")
 	h.State = filepath.Join(h.folder("XDG_STATE_HOME", ".local/state"), "paddock")
 	if state := os.Getenv("PADDOCK_HOME"); state != "" {
@@ -70,15 +69,6 @@ func (h Host) GuestHome() string {
 	return h.Home
 }
 
-// resolve resolves the links of a path, as far as it exists.
-func resolve(path string) string {
-	resolved, err := filepath.EvalSymlinks(path)
-	if err != nil && path != "/" {
-		return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
-	}
-	return cmp.Or(resolved, path)
-}
-
 // Request is what a view depends on, besides the host.
 type Request struct {
 	Policy   policy.Policy
@@ -95,23 +85,24 @@ type Request struct {
 // View is what a guest sees, apart from the project and its private folders.
 type View struct {
 	isolation.Filesystem
-	// HomeFiles maps paths in the private home to their contents.
-	HomeFiles map[string]string
-	Env       []string
-	Warnings  []string
+	Env      []string
+	Warnings []string
 }
 
 type builder struct {
 	Host
 	Request
 	View
+	goSettings map[string]string
 }
 
 // Build gives the view for one sandbox.
 func (h Host) Build(request Request) (View, error) {
-	b := builder{Host: h, Request: request, View: View{
-		Filesystem: isolation.Filesystem{Home: h.RealHome, Plain: request.Plain, Files: map[string]string{}, Links: map[string]string{}},
-		HomeFiles:  map[string]string{},
+	b := builder{Host: h, Request: request, goSettings: h.readGoSettings(), View: View{
+		Filesystem: isolation.Filesystem{
+			Home: h.RealHome, GuestHome: h.GuestHome(), Plain: request.Plain,
+			HomeFiles: map[string]string{}, Files: map[string]string{}, Links: map[string]string{},
+		},
 	}}
 	b.hideCredentials()
 	b.addSystem()
@@ -130,7 +121,7 @@ func (h Host) Build(request Request) (View, error) {
 
 // CheckProject refuses a folder that would put too much into a sandbox.
 func (h Host) CheckProject(project string) error {
-	state := resolve(h.State)
+	state := files.Resolve(h.State)
 	switch {
 	case project == "/":
 		return fmt.Errorf("the root folder cannot be a project; change to your project's folder")
@@ -145,9 +136,9 @@ func (h Host) CheckProject(project string) error {
 }
 
 func (b *builder) addRead() error {
-	state := resolve(b.State)
+	state := files.Resolve(b.State)
 	for _, read := range b.Policy.Read {
-		source := resolve(read.Path)
+		source := files.Resolve(read.Path)
 		info, err := os.Stat(source)
 		switch {
 		case files.Missing(err) && !read.Origin.IsFlag():
@@ -173,7 +164,7 @@ func (b *builder) addRead() error {
 	}
 	// Naming a file is the way to show one that is hidden by default.
 	for _, read := range b.Policy.Read {
-		source := resolve(read.Path)
+		source := files.Resolve(read.Path)
 		b.Hidden = slices.DeleteFunc(b.Hidden, func(hidden string) bool { return hidden == source })
 	}
 	return nil
@@ -181,7 +172,7 @@ func (b *builder) addRead() error {
 
 func (b *builder) addHide() error {
 	for _, hide := range b.Policy.Hide {
-		path := resolve(hide.Path)
+		path := files.Resolve(hide.Path)
 		switch {
 		case files.Within(path, b.Project):
 			return hide.Origin.Errorf("%s is or holds the project, so it cannot be hidden", hide.Path)

@@ -36,8 +36,8 @@ func readAssignments(paths ...string) map[string]string {
 	return values
 }
 
-func (b *builder) goSettings() map[string]string {
-	settings := readAssignments(filepath.Join(b.ConfigHome, "go", "env"))
+func (h Host) readGoSettings() map[string]string {
+	settings := readAssignments(filepath.Join(h.ConfigHome, "go", "env"))
 	for _, key := range goKeys {
 		if value := os.Getenv(key); value != "" {
 			settings[key] = value
@@ -47,10 +47,9 @@ func (b *builder) goSettings() map[string]string {
 }
 
 func (b *builder) addToolSettings() {
-	settings := b.goSettings()
 	var goEnv strings.Builder
 	for _, key := range goKeys {
-		if value := settings[key]; value != "" && (!filepath.IsAbs(value) || b.usable(value)) {
+		if value := b.goSettings[key]; value != "" && (!filepath.IsAbs(value) || b.usable(value)) {
 			goEnv.WriteString(key + "=" + text.RedactURLs(value) + "\n")
 		}
 	}
@@ -71,7 +70,7 @@ func (b *builder) addToolSettings() {
 
 // usable reports whether a tool that is pointed at a folder will find it, or can make it.
 func (b *builder) usable(folder string) bool {
-	return files.Within(b.GuestHome(), folder) || files.Within(b.Project, folder) || isSystem(folder) ||
+	return files.Within(b.View.GuestHome, folder) || files.Within(b.Project, folder) || isSystem(folder) ||
 		slices.ContainsFunc(b.Mounts, func(m isolation.Mount) bool { return files.Within(folder, m.Target) || files.Within(m.Target, folder) })
 }
 
@@ -114,8 +113,7 @@ func (b *builder) addGit() {
 		set("core", "checkstat", "minimal")
 	}
 	// Only the user's own file: a repository's configuration could name any file at all.
-	excludes := b.GitUser().Settings(gitrepo.Repo{}).Excludes
-	if patterns, err := files.Read(excludes, maxSettingsFile); err == nil && filepath.IsAbs(excludes) {
+	if patterns, err := files.Read(b.Git.OwnExcludes, maxSettingsFile); err == nil {
 		b.Files["/etc/gitignore"] = string(patterns)
 		set("core", "excludesfile", "/etc/gitignore")
 	}

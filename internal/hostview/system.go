@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 )
@@ -31,30 +33,29 @@ func isKernel(path string) bool {
 
 func (b *builder) addSystem() {
 	// Each Java runtime of a distribution keeps its settings in a folder of its own.
-	java, _ := filepath.Glob("/etc/java*")
-	for _, path := range slices.Concat(systemFolders, systemFiles, java) {
-		info, err := os.Lstat(path)
-		if err != nil {
+	paths := slices.Concat(systemFolders, systemFiles)
+	for _, name := range files.List("/etc") {
+		if strings.HasPrefix(name, "java") {
+			paths = append(paths, "/etc/"+name)
+		}
+	}
+	for _, path := range paths {
+		if !files.Exists(path) {
 			continue
 		}
-		source := path
-		if info.Mode()&os.ModeSymlink != 0 {
-			if source, err = filepath.EvalSymlinks(path); err != nil {
-				continue
-			}
-			if isSystem(source) {
-				b.Links[path] = source
-				continue
-			}
+		switch source := files.Resolve(path); {
+		case source != path && isSystem(source):
+			b.Links[path] = source
+		case source != path || unix.Access(path, unix.F_OK) == nil:
+			b.Mounts = append(b.Mounts, isolation.Mount{Kind: isolation.System, Source: source, Target: path})
 		}
-		b.Mounts = append(b.Mounts, isolation.Mount{Kind: isolation.System, Source: source, Target: path})
 	}
 	b.Links["/etc/mtab"], b.Links["/var/tmp"] = "/proc/self/mounts", "/tmp"
 
 	const nobody = 65534
 	name, id := b.userName(), b.Identity.Inside
 	b.Files["/etc/passwd"] = fmt.Sprintf("%s:x:%d:%d::%s:%s\nroot:x:0:0::/:/bin/sh\nnobody:x:%d:%[6]d::/:/bin/false\n",
-		name, id.UID, id.GID, b.GuestHome(), Shell(), nobody)
+		name, id.UID, id.GID, b.View.GuestHome, Shell(), nobody)
 	b.Files["/etc/group"] = fmt.Sprintf("%s:x:%d:\nroot:x:0:\nnogroup:x:%d:\n", name, id.GID, nobody)
 	b.Files["/etc/hosts"] = "127.0.0.1 localhost " + isolation.Hostname + "\n::1 localhost\n"
 	b.Files["/etc/nsswitch.conf"] = "passwd: files\ngroup: files\nhosts: files dns\n"

@@ -53,12 +53,14 @@ var installationSecrets = []string{"etc/npmrc", "conf/settings.xml", "conda-meta
 
 func (b *builder) addToolchains() {
 	for _, tool := range toolchains {
-		b.addTool(isolation.Shared, b.folder(tool.variable, tool.usual), tool.secrets)
+		if tool.usual != "" || os.Getenv(tool.variable) != "" {
+			b.addTool(isolation.Shared, b.folder(tool.variable, tool.usual), tool.secrets)
+		}
 	}
 	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
 		folder = filepath.Clean(folder)
 		// Windows programs on WSL's PATH cannot run in a sandbox.
-		if !filepath.IsAbs(folder) || strings.HasPrefix(folder, "/mnt/c/") || b.shows(folder) {
+		if !filepath.IsAbs(folder) || strings.HasPrefix(folder, "/mnt/c/") || b.shows(folder) || !files.IsFolder(folder) {
 			continue
 		}
 		parent := filepath.Dir(folder)
@@ -66,13 +68,15 @@ func (b *builder) addToolchains() {
 		if base := filepath.Base(folder); (base == "bin" || base == "condabin") && b.mayShare(parent) && slices.ContainsFunc(installationMarks, marked) {
 			b.addTool(isolation.Shared, parent, installationSecrets)
 		}
-		b.addTool(isolation.Shared, folder, nil)
+		if !b.shows(folder) {
+			b.addTool(isolation.Shared, folder, nil)
+		}
 	}
 	b.addCaches()
 }
 
 func (b *builder) addCaches() {
-	cargo, goSettings := b.folder("CARGO_HOME", ".cargo"), b.goSettings()
+	cargo, goSettings := b.folder("CARGO_HOME", ".cargo"), b.goSettings
 	b.addTool(isolation.Shared, filepath.Join(cargo, "bin"), nil)
 	goPath, _, _ := strings.Cut(cmp.Or(goSettings["GOPATH"], filepath.Join(b.Host.Home, "go")), ":")
 	// The clones behind Go's module cache name their remotes, tokens included.
@@ -97,14 +101,14 @@ func (b *builder) addCaches() {
 	// Wherever the host keeps these, the guest has them in its own writable ~/.cache.
 	for _, name := range names {
 		if source, ok := b.toolSource(filepath.Join(b.CacheHome, name)); ok {
-			b.share(isolation.Cache, filepath.Join(b.GuestHome(), ".cache", name), source)
+			b.share(isolation.Cache, filepath.Join(b.View.GuestHome, ".cache", name), source)
 		}
 	}
 }
 
 // shows reports whether a folder can be seen already.
 func (b *builder) shows(folder string) bool {
-	return isSystem(folder) && isSystem(resolve(folder)) ||
+	return isSystem(folder) && isSystem(files.Resolve(folder)) ||
 		slices.ContainsFunc(b.Mounts, func(m isolation.Mount) bool { return m.Kind != isolation.System && files.Within(m.Target, folder) })
 }
 
@@ -116,10 +120,10 @@ func (b *builder) mayShare(folder string) bool {
 }
 
 func (b *builder) toolSource(folder string) (string, bool) {
-	if info, err := os.Stat(folder); err != nil || !info.IsDir() || !b.mayShare(folder) {
+	if !files.IsFolder(folder) || !b.mayShare(folder) {
 		return "", false
 	}
-	source := resolve(folder)
+	source := files.Resolve(folder)
 	return source, b.mayShare(source)
 }
 

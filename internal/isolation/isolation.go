@@ -56,7 +56,8 @@ type Spec struct {
 	// Disks are paths on the disks that the guest will use.
 	Disks            []string
 	NestedNamespaces bool
-	// Scratch is a host folder for the isolation's own use. Its owner is Identity.Outside.
+	// Scratch is a host folder whose owner is Identity.Outside. All that the guest writes to
+	// disk, and does not write through, is below it.
 	Scratch string
 	// Trail takes notes for Sweep.
 	Trail io.Writer
@@ -64,12 +65,15 @@ type Spec struct {
 	Filesystem func() (Filesystem, error)
 }
 
-// Filesystem is all that a guest sees, besides /proc, /sys and /dev.
+// Filesystem is all that a guest sees, besides /proc, /sys, /dev and a private /tmp.
 type Filesystem struct {
 	// Home is the host's home folder with its links resolved. Many mounts come from below it.
 	Home   string
 	Mounts []Mount
-	// Files maps paths to their generated contents, and Links to their targets.
+	// GuestHome is the path of a private, writable folder. HomeFiles maps paths in it to their contents.
+	GuestHome string
+	HomeFiles map[string]string
+	// Files maps paths to their generated, read-only contents, and Links to their targets.
 	Files map[string]string
 	Links map[string]string
 	// Hidden are host paths that no mount may show, except a Mount whose Source is at or below one.

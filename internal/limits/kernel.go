@@ -112,7 +112,7 @@ func (m *KernelMeter) unlinked(pids []int, inMemory bool) int64 {
 	seen := map[[2]uint64]bool{}
 	for _, pid := range pids {
 		folder := m.path(pid, "fd/")
-		for _, name := range list(folder) {
+		for _, name := range files.List(folder) {
 			var status unix.Stat_t
 			if unix.Stat(folder+name, &status) != nil || status.Nlink != 0 || status.Blocks == 0 || seen[[2]uint64{status.Dev, status.Ino}] {
 				continue
@@ -163,7 +163,7 @@ func (m *KernelMeter) path(pid int, name string) string {
 }
 
 func (m *KernelMeter) read(pid int, name string) []byte {
-	data, _ := os.ReadFile(m.path(pid, name))
+	data, _ := files.ReadKernel(m.path(pid, name))
 	return data
 }
 
@@ -176,22 +176,12 @@ func StatFields(stat []byte) []string {
 
 func (m *KernelMeter) pids() []int {
 	var pids []int
-	for _, name := range list(m.Root + "/proc") {
+	for _, name := range files.List(m.Root + "/proc") {
 		if pid, err := strconv.Atoi(name); err == nil {
 			pids = append(pids, pid)
 		}
 	}
 	return pids
-}
-
-func list(path string) []string {
-	folder, err := unix.Open(path, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	defer unix.Close(folder)
-	names, _ := files.Names(folder)
-	return names
 }
 
 func number(s string) int64 {

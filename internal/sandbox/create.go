@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -22,12 +22,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/text"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
-)
-
-// The guest's own folders, in the scratch folder.
-const (
-	homeFolder = "home"
-	tempFolder = "tmp"
 )
 
 // Options describe a sandbox to create.
@@ -164,7 +158,7 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	if err != nil {
 		return isolation.Filesystem{}, err
 	}
-	private, err := s.makePrivateFolders(view.HomeFiles)
+	private, err := s.makePrivateFolders()
 	if err != nil {
 		return isolation.Filesystem{}, err
 	}
@@ -180,32 +174,17 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	s.env = hostview.SetEnv(view.Env, "PADDOCK_SANDBOX="+s.ID)
 	s.disk = s.newDisk(private)
 	view.Hidden = append(view.Hidden, text.Convert[string](space.Hidden)...)
-	view.Mounts = append(append(private, view.Mounts...), space.Mounts...)
+	view.Mounts = slices.Concat(view.Mounts, space.Mounts, private)
 	return view.Filesystem, cmp.Or(s.listen(), m.Store.SaveRecord(s.Record))
 }
 
-// makePrivateFolders makes /tmp, the home folder and the persistent folders, in that order.
-func (s *Sandbox) makePrivateFolders(homeFiles map[string]string) ([]isolation.Mount, error) {
+// makePrivateFolders makes the scratch folder, and gives the mounts of the persistent ones.
+func (s *Sandbox) makePrivateFolders() ([]isolation.Mount, error) {
 	m, owner := s.manager, s.boundary.Identity().Outside
-	scratch := m.folders(s.ID).Scratch
-	home, temp := filepath.Join(scratch, homeFolder), filepath.Join(scratch, tempFolder)
-	if err := cmp.Or(owner.Mkdir(scratch, 0o700), owner.Mkdir(home, 0o700), owner.Mkdir(temp, 0o777|os.ModeSticky)); err != nil {
+	if err := owner.Mkdir(m.folders(s.ID).Scratch, 0o700); err != nil {
 		return nil, err
 	}
-	for name, contents := range homeFiles {
-		if err := files.Copy(filepath.Join(home, name), strings.NewReader(contents), 0o644); err != nil {
-			return nil, err
-		}
-		for path := filepath.Join(home, name); path != home; path = filepath.Dir(path) {
-			if err := owner.Give(path); err != nil {
-				return nil, err
-			}
-		}
-	}
-	mounts := []isolation.Mount{
-		{Kind: isolation.Private, Source: temp, Target: "/tmp"},
-		{Kind: isolation.Private, Source: home, Target: m.Host.GuestHome()},
-	}
+	var mounts []isolation.Mount
 	for _, path := range s.options.Policy.Persist {
 		folder, err := m.Store.Project(s.Project).Persistent(path.Path, owner)
 		if err != nil {
@@ -239,7 +218,7 @@ func (s *Sandbox) newDisk(private []isolation.Mount) *limits.Disk {
 		filled = append(filled, s.Workspace.Roots...)
 	default:
 	}
-	for _, persistent := range private[2:] {
+	for _, persistent := range private {
 		filled = append(filled, persistent.Source)
 	}
 	return limits.NewDisk(fresh, filled)

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
@@ -18,21 +19,33 @@ import (
 // finish does all that follows the death of a guest. Any part of it may have been done before.
 func (m *Manager) finish(record state.Record, end state.End) error {
 	folders := m.folders(record.ID)
-	// These go first, in case the guest has filled the disk that the rest needs.
-	err := errors.Join(files.RemoveAll(filepath.Join(folders.Scratch, tempFolder)), files.RemoveAll(filepath.Join(folders.Scratch, homeFolder)))
-	if err == nil && record.End == nil {
-		err = m.Store.SaveEnd(record.ID, end)
+	cleared := sync.OnceValue(func() error { return workspace.ClearTemporary(folders) })
+	go cleared() //nolint:errcheck // The calls below get the same result.
+	keep := func() error {
+		if record.End == nil {
+			if err := m.Store.SaveEnd(record.ID, end); err != nil {
+				return err
+			}
+		}
+		if err := workspace.Capture(record.Workspace, folders, m.Host.GitUser()); err != nil || !changes.IsKept(folders.Sandbox) {
+			return err
+		}
+		return m.Store.Sync(record.ID)
 	}
+	// If the guest has filled the disk, its temporary files must go first.
+	const roomy = 1 << 30
+	if limits.FreeSpace(folders.Sandbox) < roomy {
+		_ = cleared()
+	}
+	err := keep()
 	if err == nil {
-		err = workspace.Capture(record.Workspace, folders, m.Host.GitUser())
+		err = workspace.ClearLayers(record.Workspace, folders)
 	}
-	if err == nil && changes.IsKept(folders.Sandbox) {
-		err = m.Store.Sync(record.ID)
-	}
+	err = errors.Join(err, cleared())
 	if err != nil {
 		return fmt.Errorf("cannot collect the changes of %s yet: %w; they are safe, and each paddock command tries again", record.Name, err)
 	}
-	return workspace.Clear(record.Workspace, folders)
+	return files.RemoveAll(folders.Scratch)
 }
 
 // recover settles each sandbox whose claim nobody holds.

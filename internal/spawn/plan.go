@@ -16,8 +16,10 @@ import (
 // Plan is the list of calls that a child makes. It serves for one child.
 type Plan struct {
 	steps []step
+	names []string
 	// held keeps alive the memory that steps point to.
-	held []any
+	held    []unsafe.Pointer
+	failure failure
 	// parent and child are the ends of the socket on which the child waits and reports.
 	parent, child int
 	// report is the number that the child's end has at the current point of the plan.
@@ -25,27 +27,32 @@ type Plan struct {
 	err    error
 }
 
+// step is one call, as the assembly reads it. It has failed if its result is below least.
 type step struct {
-	what   string
 	trap   uintptr
 	args   [6]uintptr
-	report uintptr
+	least  int
+	report int
 }
 
 // New starts a plan. The child does nothing until Child.Run, so the parent can prepare it first.
 func New() *Plan {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
-	p := &Plan{parent: ends[0], child: ends[1], report: ends[1], err: err}
 	if err != nil {
-		p.parent, p.child = -1, -1
+		ends = [2]int{-1, -1}
 	}
+	p := &Plan{parent: ends[0], child: ends[1], report: ends[1], err: err}
+	p.Call("close the parent's end", unix.SYS_CLOSE, p.parent)
+	// A parent that has died sends nothing, and then nothing may run.
+	p.Call("wait for the parent", unix.SYS_READ, p.child, unsafe.Pointer(new(byte)), 1)
+	p.steps[1].least = 1
 	return p
 }
 
 // Call adds a system call. what names it in an error. An argument is an int, a string or
 // an unsafe.Pointer.
 func (p *Plan) Call(what string, trap uintptr, args ...any) {
-	next := step{what: what, trap: trap, report: uintptr(p.report)}
+	next := step{trap: trap, report: p.report}
 	for i, arg := range args {
 		switch value := arg.(type) {
 		case int:
@@ -55,10 +62,10 @@ func (p *Plan) Call(what string, trap uintptr, args ...any) {
 		case unsafe.Pointer:
 			next.args[i] = p.hold(value)
 		default:
-			panic(fmt.Sprintf("spawn: bug: argument of type %T", arg))
+			panic("spawn: bug: an argument has a type that cannot be passed")
 		}
 	}
-	p.steps = append(p.steps, next)
+	p.steps, p.names = append(p.steps, next), append(p.names, what)
 }
 
 func (p *Plan) hold(pointer unsafe.Pointer) uintptr {
@@ -85,7 +92,8 @@ func (p *Plan) cStrings(list []string) unsafe.Pointer {
 // Files leaves the child with exactly these descriptors, numbered from 0. It gives the
 // number that the next descriptor which the child opens will have.
 func (p *Plan) Files(fds ...int) (next int) {
-	const what = "arrange descriptors"
+	const what, roomForTheRest = "arrange descriptors", 160
+	p.steps, p.names = slices.Grow(p.steps, roomForTheRest), slices.Grow(p.names, roomForTheRest)
 	fds = append(slices.Clone(fds), p.report)
 	// Go by way of unused numbers, since a source may sit where another must end up.
 	spare := max(slices.Max(fds), len(fds)) + 1
@@ -123,16 +131,33 @@ func (p *Plan) Capabilities(capabilities ...int) {
 	p.Call("set capabilities", unix.SYS_CAPSET, unsafe.Pointer(header), unsafe.Pointer(sets))
 }
 
-// ExecStep is the Step of an Error from the final exec.
-const ExecStep = "exec"
+// The Step of an Error from making the child, and from its final exec.
+const (
+	CloneStep = "clone"
+	ExecStep  = "exec"
+)
+
+// resetSignals gives every signal its default action, and unblocks it.
+func (p *Plan) resetSignals() {
+	const what, signals, setSize = "reset signals", 64, 8
+	zeros := unsafe.Pointer(new([4]uint64))
+	for signal := 1; signal <= signals; signal++ {
+		if signal != int(unix.SIGKILL) && signal != int(unix.SIGSTOP) {
+			p.Call(what, unix.SYS_RT_SIGACTION, signal, zeros, 0, setSize)
+		}
+	}
+	p.Call(what, unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, zeros, 0, setSize)
+}
 
 // Exec ends the plan by running the program at path.
 func (p *Plan) Exec(path string, args, env []string) {
+	p.resetSignals()
 	p.Call(ExecStep, unix.SYS_EXECVE, path, p.cStrings(args), p.cStrings(env))
 }
 
 // ExecFile ends the plan by running the program that one of the child's descriptors names.
 func (p *Plan) ExecFile(fd int, args, env []string) {
+	p.resetSignals()
 	p.Call(ExecStep, unix.SYS_EXECVEAT, fd, "", p.cStrings(args), p.cStrings(env), unix.AT_EMPTY_PATH)
 }
 

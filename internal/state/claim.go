@@ -48,7 +48,7 @@ func (s Store) TryClaim(id string) (*Claim, error) {
 }
 
 // Claimed lists the sandboxes that somebody works on, or was working on.
-func (s Store) Claimed() []string { return names(s.path("claims")) }
+func (s Store) Claimed() []string { return files.List(s.path("claims")) }
 
 // Release says that the work is complete.
 func (c *Claim) Release() error { return errors.Join(os.Remove(c.Name()), c.Close()) }

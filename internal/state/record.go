@@ -89,20 +89,11 @@ func (s Store) Load(id string) (Record, error) {
 	return record, nil
 }
 
-func names(folder string) []string {
-	entries, _ := os.ReadDir(folder)
-	list := make([]string, len(entries))
-	for i, entry := range entries {
-		list[i] = entry.Name()
-	}
-	return list
-}
-
 // List gives all records, newest first, and an error for those that cannot be read.
 func (s Store) List() ([]Record, error) {
 	var records []Record
 	var errs []error
-	for _, id := range names(s.path("sandboxes")) {
+	for _, id := range files.List(s.path("sandboxes")) {
 		if record, err := s.Load(id); err == nil {
 			records = append(records, record)
 		} else if !files.Missing(err) {

@@ -77,7 +77,7 @@ func (s Store) Project(path string) Project { return Project{s.path("projects", 
 // Projects lists the projects for which something is stored.
 func (s Store) Projects() []Project {
 	var projects []Project
-	for _, name := range names(s.path("projects")) {
+	for _, name := range files.List(s.path("projects")) {
 		projects = append(projects, Project{s.path("projects", name)})
 	}
 	return projects

@@ -7,10 +7,7 @@ package stdio
 import (
 	"io"
 	"os"
-	"os/signal"
 	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
 )
@@ -65,8 +62,6 @@ func (r *Relay) Describe(command *channel.Command) {
 
 // Attach starts copying. Finish must follow.
 func (r *Relay) Attach(process *channel.Process) {
-	// A closed output must reach the command as its own broken pipe, and not end the supervisor.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 	r.streams = process.Streams
 	streams := process.Streams
 	for i, file := range []*os.File{os.Stdin, os.Stdout, os.Stderr} {

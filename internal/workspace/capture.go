@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
 	"github.com/paddock-sandbox/paddock/internal/commits"
@@ -16,6 +19,12 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/gitrepo"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/text"
+)
+
+// What Capture itself puts in the scratch folder, each followed by a number.
+const (
+	modesLog   = "modes"
+	gitScratch = "git"
 )
 
 type capture struct {
@@ -69,10 +78,27 @@ func Capture(layout Layout, folders Folders, user gitrepo.User) error {
 	return c.set.Keep(c.Sandbox)
 }
 
-// Clear removes what only a running guest, and Capture, needed.
-func Clear(layout Layout, folders Folders) error {
-	errs := []error{files.RemoveAll(folders.Scratch)}
-	for root := range max(len(layout.Roots), 1) {
+// ClearTemporary removes all in the scratch folder that Capture does not need.
+func ClearTemporary(folders Folders) error {
+	var errs []error
+	for _, name := range files.List(folders.Scratch) {
+		if kind := strings.TrimRight(strings.TrimSuffix(name, ".done"), "0123456789"); kind != "files" && kind != modesLog && kind != gitScratch {
+			errs = append(errs, files.RemoveAll(filepath.Join(folders.Scratch, name)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// ClearLayers removes what only Capture needed. A Capture that follows finds nothing to do.
+func ClearLayers(layout Layout, folders Folders) error {
+	var errs []error
+	for root := range layout.Roots {
+		// By one rename, since half a copy would look like a guest that deleted the other half.
+		if err := unix.Rmdir(folders.written(root)); err != nil && !files.Missing(err) {
+			if err := os.Rename(folders.written(root), folders.written(root)+".done"); err != nil {
+				return err
+			}
+		}
 		errs = append(errs, files.RemoveAll(folders.layer(root)))
 		if layout.Mode == policy.Copy {
 			errs = append(errs, files.RemoveAll(folders.manifest(root)))
@@ -89,7 +115,7 @@ func (c *capture) captureRoot(root int) error {
 	if !files.Exists(folder) {
 		return nil
 	}
-	written, err := openWritten(folder, filepath.Join(c.Scratch, "modes"+strconv.Itoa(root)))
+	written, err := openWritten(folder, filepath.Join(c.Scratch, modesLog+strconv.Itoa(root)))
 	if err != nil {
 		return err
 	}
@@ -148,8 +174,7 @@ func (s *scanner) captureCommits(repo gitrepo.Repo, number int) {
 	paths := repo.StatePaths()
 	if rest, _ := files.Below(s.Roots[s.root], repo.GitDir); s.isReached(repo.GitDir) {
 		names, _ := sortedNames(s.written.root, rest)
-		pinned, _ := filepath.Glob(filepath.Join(s.pinned(repo.GitDir), "sharedindex.*"))
-		for _, name := range slices.Concat(names, pinned) {
+		for _, name := range slices.Concat(names, gitrepo.SharedIndexes(s.pinned(repo.GitDir))) {
 			if gitrepo.RoleOf(filepath.Base(name)) == gitrepo.State {
 				paths = append(paths, filepath.Join(repo.GitDir, filepath.Base(name)))
 			}
@@ -167,7 +192,7 @@ func (s *scanner) captureCommits(repo gitrepo.Repo, number int) {
 		return
 	}
 	s.collect(filepath.Join(repo.CommonDir, "objects"), true, source.Objects)
-	scratch, pack := filepath.Join(s.Scratch, "git"+strconv.Itoa(number)), filepath.Join(s.Sandbox, "objects"+strconv.Itoa(number)+".pack")
+	scratch, pack := filepath.Join(s.Scratch, gitScratch+strconv.Itoa(number)), filepath.Join(s.Sandbox, "objects"+strconv.Itoa(number)+".pack")
 	err := files.RemoveAll(scratch)
 	var work *commits.Work
 	if err == nil {

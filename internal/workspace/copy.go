@@ -1,14 +1,13 @@
 package workspace
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -35,21 +34,22 @@ func (w *Workspace) prepareCopy(request Request, root int, masks masks) error {
 	}
 	w.Mounts = append(w.Mounts, isolation.Mount{Kind: isolation.Private, Source: c.folder, Target: c.host})
 	w.Ready = time.Now()
-	var encoded bytes.Buffer
-	if err := gob.NewEncoder(&encoded).Encode(c.manifest); err != nil {
-		return err
+	var encoded []byte
+	for path, entry := range c.manifest {
+		encoded = fmt.Appendf(encoded, "%d\x00%d\x00%s\x00", entry.Inode, entry.Mode, path)
 	}
-	return os.WriteFile(request.manifest(root), encoded.Bytes(), 0o600)
+	return os.WriteFile(request.manifest(root), encoded, 0o600)
 }
 
 func readManifest(path string) (manifest, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
+	data, err := os.ReadFile(path)
 	m := manifest{}
-	return m, gob.NewDecoder(file).Decode(&m)
+	for fields := strings.Split(string(data), "\x00"); len(fields) > 3; fields = fields[3:] {
+		inode, _ := strconv.ParseUint(fields[0], 10, 64)
+		mode, _ := strconv.ParseUint(fields[1], 10, 32)
+		m[fields[2]] = copied{inode, uint32(mode)}
+	}
+	return m, err
 }
 
 type copier struct {

@@ -132,8 +132,7 @@ func (l *layer) pin(repo gitrepo.Repo) error {
 			return err
 		}
 	}
-	shared, _ := filepath.Glob(filepath.Join(repo.GitDir, "sharedindex.*"))
-	for _, path := range shared {
+	for _, path := range gitrepo.SharedIndexes(repo.GitDir) {
 		if err := l.pinFile(path); err != nil && !files.Missing(err) {
 			return err
 		}

@@ -37,6 +37,7 @@ func (c *Container) Identity() isolation.Identity { return c.ids.Identity }
 
 // Start implements isolation.Isolation.
 func (c *Container) Start(spec isolation.Spec) (isolation.Guest, error) {
+	go prepareMessages()
 	first, err := launch(c.ids)
 	if err != nil {
 		return nil, explain(err)
@@ -57,11 +58,15 @@ func (c *Container) Start(spec isolation.Spec) (isolation.Guest, error) {
 }
 
 func (c *Container) setUp(r *running, spec isolation.Spec) error {
+	machine, err := survey()
+	if err != nil {
+		return err
+	}
 	filesystem, err := spec.Filesystem()
 	if err != nil {
 		return err
 	}
-	layout, err := planLayout(filesystem, spec.Scratch, c.ids.Outside)
+	layout, err := planLayout(filesystem, machine, spec.Scratch, c.ids.Outside)
 	if err != nil {
 		return err
 	}

@@ -52,7 +52,7 @@ func (h host) fix(err error) string {
 	switch {
 	case errors.As(err, &overlay), errors.As(err, &path) && !strings.HasPrefix(path.Path, "/proc/"):
 		return ""
-	case stepName == "clone" && errors.Is(err, unix.ENOSPC):
+	case stepName == spawn.CloneStep && errors.Is(err, unix.ENOSPC):
 		return "This machine allows no more namespaces. As root, raise the user.max_*_namespaces settings, such as: sysctl user.max_user_namespaces=15000"
 	case refused && stepName == spawn.ExecStep:
 		return "The sandbox's user may not run Paddock's own program. Run: chmod a+rx " + h.program

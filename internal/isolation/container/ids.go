@@ -37,7 +37,7 @@ func chooseIDs() ids {
 	if self.UID != 0 {
 		return ids{Identity: isolation.Identity{Inside: self, Outside: self}}
 	}
-	table, _ := os.ReadFile("/proc/self/uid_map")
+	table, _ := files.ReadKernel("/proc/self/uid_map")
 	has := func(id int) bool {
 		for line := range strings.Lines(string(table)) {
 			var first, outer, count int
@@ -63,7 +63,7 @@ func chooseIDs() ids {
 // mapTo writes the id maps of a new user namespace, in which owner stands for the guest's host id.
 func (i ids) mapTo(pid int, owner files.Owner) error {
 	write := func(name, contents string) error {
-		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, name), []byte(contents), 0)
+		return files.Set(fmt.Sprintf("/proc/%d/%s", pid, name), contents)
 	}
 	if !i.privileged {
 		if err := write("setgroups", "deny"); err != nil {
@@ -140,13 +140,15 @@ func (i ids) mapTree(tree int, owner files.Owner, maps map[files.Owner]int) erro
 
 // newIDMap gives a user namespace that serves only as a map. Making one takes a process.
 func (i ids) newIDMap(owner files.Owner) (int, error) {
-	child, err := spawn.New().Fork(unix.CLONE_NEWUSER)
+	child, err := spawn.New().Start(unix.CLONE_NEWUSER)
 	if err != nil {
 		return -1, err
 	}
 	defer func() {
-		child.Cancel()
-		go spawn.Reap(child.PID)
+		go func() {
+			child.Cancel()
+			spawn.Reap(child.PID)
+		}()
 	}()
 	if err := i.mapTo(child.PID, owner); err != nil {
 		return -1, err

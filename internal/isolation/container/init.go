@@ -1,6 +1,7 @@
 package container
 
 import (
+	"encoding/json"
 	"errors"
 	"os"
 	"syscall"
@@ -8,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/guest"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 	"github.com/paddock-sandbox/paddock/internal/spawn"
@@ -28,6 +30,13 @@ type setupAnswer struct {
 	Step    string               `json:",omitempty"`
 	Errno   syscall.Errno        `json:",omitempty"`
 	Overlay *isolation.MountKind `json:",omitempty"`
+}
+
+// prepareMessages has package json study our types while a processor is idle, and not at first use.
+func prepareMessages() {
+	for _, message := range []any{setup{}, setupAnswer{}, channel.Request{}, channel.Started{}, channel.Exited{}} {
+		_, _ = json.Marshal(message)
+	}
 }
 
 func answerTo(err error) setupAnswer {
@@ -75,6 +84,7 @@ func Init() error {
 	if err != nil {
 		return err
 	}
+	go prepareMessages()
 	// What needs no word from the supervisor is done while it is still preparing.
 	root, err := startRoot()
 	if err == nil {
@@ -113,6 +123,6 @@ func startNetwork() error {
 		return during("bring loopback up", err)
 	}
 	// A convenience for test servers on port 80. It is this namespace's own setting.
-	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
+	_ = files.Set("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
 	return nil
 }

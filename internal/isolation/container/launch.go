@@ -49,8 +49,7 @@ func launch(i ids) (*firstProcess, error) {
 		defer close(first.ended)
 		started <- first.fork(i, int(guestEnd.Fd()))
 		if first.pid != 0 {
-			for unix.Waitid(unix.P_PID, first.pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:revive // Retry.
-			}
+			spawn.AwaitExit(first.pid)
 		}
 	}()
 	if err := <-started; err != nil {
@@ -103,9 +102,9 @@ func (f *firstProcess) fork(i ids, guestEnd int) error {
 	keepCapabilities(plan)
 	// A table of descriptors that grows while there are threads makes the kernel wait for milliseconds.
 	plan.Call("grow the descriptor table", unix.SYS_FCNTL, 0, unix.F_DUPFD_CLOEXEC, 255)
-	plan.ExecFile(program, []string{initName}, []string{"GOMAXPROCS=1"})
+	plan.ExecFile(program, []string{initName}, []string{"GOMAXPROCS=2"})
 
-	child, err := plan.Fork(namespaces)
+	child, err := plan.Start(namespaces)
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,11 @@
 package container
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,6 +31,14 @@ type layout struct {
 	Covers []text.Raw
 	Files  map[string]string
 	Links  map[string]string
+	Home   home
+}
+
+// home is the guest's private home before anything is mounted in it.
+type home struct {
+	Folder  string
+	Files   map[string]string
+	Folders []string
 }
 
 type source struct {
@@ -64,37 +74,72 @@ func sourcePath(index int) string  { return "s" + strconv.Itoa(index) }
 func overlayPath(index int) string { return "o" + strconv.Itoa(index) }
 
 type planner struct {
+	machine
 	layout
-	filesystem  isolation.Filesystem
-	scratch     string
-	guest       files.Owner
-	mountPoints []string
+	filesystem isolation.Filesystem
+	scratch    string
+	guest      files.Owner
 	// anchors maps a host folder to the overlay that shows it.
 	anchors map[string]int
 }
 
-func planLayout(filesystem isolation.Filesystem, scratch string, guest files.Owner) (layout, error) {
-	p := planner{filesystem: filesystem, scratch: scratch, guest: guest, anchors: map[string]int{}}
-	p.Files, p.Links = filesystem.Files, filesystem.Links
-	table, err := mountinfo.GetMounts(nil)
+// machine is what planning needs to know of the host as a whole.
+type machine struct{ mountPoints, sockets []string }
+
+func survey() (machine, error) {
+	table, err := files.ReadKernel("/proc/self/mountinfo")
 	if err != nil {
-		return layout{}, err
+		return machine{}, err
 	}
-	for _, entry := range table {
-		p.mountPoints = append(p.mountPoints, entry.Mountpoint)
+	mounts, err := mountinfo.GetMountsFromReader(bytes.NewReader(table), nil)
+	m := machine{sockets: listeningSockets()}
+	for _, entry := range mounts {
+		m.mountPoints = append(m.mountPoints, entry.Mountpoint)
 	}
-	sockets := listeningSockets()
+	return m, err
+}
+
+func planLayout(filesystem isolation.Filesystem, machine machine, scratch string, guest files.Owner) (layout, error) {
+	p := planner{machine: machine, filesystem: filesystem, scratch: scratch, guest: guest, anchors: map[string]int{}}
+	p.Files, p.Links = filesystem.Files, filesystem.Links
 	for _, m := range filesystem.Mounts {
-		if err := p.add(m, sockets); err != nil {
+		if err := p.add(m); err != nil {
 			return layout{}, err
 		}
+	}
+	if err := p.addPrivateFolders(); err != nil {
+		return layout{}, err
 	}
 	// Stable, so that of two mounts at one place the later one is on top.
 	slices.SortStableFunc(p.Mounts, func(a, b mount) int { return cmp.Compare(len(a.Target), len(b.Target)) })
 	return p.layout, nil
 }
 
-func (p *planner) add(m isolation.Mount, sockets []string) error {
+// addPrivateFolders adds /tmp and the home folder, below any other mount at the same place.
+func (p *planner) addPrivateFolders() error {
+	temp := filepath.Join(p.scratch, "tmp")
+	if err := p.guest.Mkdir(temp, 0o777|fs.ModeSticky); err != nil {
+		return err
+	}
+	p.Home = home{Folder: p.privateSource(filepath.Join(p.scratch, "home")), Files: p.filesystem.HomeFiles}
+	from := p.Home.Folder
+	// The mount points in the home folder are many, and each costs ten times more on a disk than
+	// in memory. So if an overlay takes throwaway writes anyway, they go into its tmpfs layer.
+	if i := slices.IndexFunc(p.Overlays, func(o overlay) bool { return o.Masked && o.Upper != "" }); i >= 0 {
+		// The name is new each time, so that the host has nothing there to show through.
+		name := ".home-" + strconv.FormatUint(rand.Uint64(), 36)
+		p.Home.Folder, from = filepath.Join(p.Overlays[i].Lowers[0], name), filepath.Join(overlayPath(i), name)
+	}
+	for _, m := range p.Mounts {
+		if rest, ok := files.Below(p.filesystem.GuestHome, m.Target); ok && strings.HasPrefix(m.From, "o") {
+			p.Home.Folders = append(p.Home.Folders, rest)
+		}
+	}
+	p.Mounts = append([]mount{{From: p.privateSource(temp), Target: "/tmp"}, {From: from, Target: p.filesystem.GuestHome}}, p.Mounts...)
+	return nil
+}
+
+func (p *planner) add(m isolation.Mount) error {
 	info, err := os.Stat(m.Source)
 	if err != nil {
 		return err
@@ -103,7 +148,7 @@ func (p *planner) add(m isolation.Mount, sockets []string) error {
 	switch m.Kind {
 	case isolation.System:
 		p.System = append(p.System, systemMount{m.Source, m.Target, info.IsDir()})
-		p.cover(m, sockets)
+		p.cover(m, p.sockets)
 	case isolation.Private:
 		p.Mounts = append(p.Mounts, mount{From: p.privateSource(m.Source), Target: m.Target})
 	case isolation.Direct:
@@ -118,7 +163,7 @@ func (p *planner) add(m isolation.Mount, sockets []string) error {
 		}
 		// Without an overlay a cache can only be read-only.
 		p.Mounts = append(p.Mounts, mount{From: p.source(m.Source, &owner, nil), Target: m.Target, ReadOnly: true})
-		p.cover(m, sockets)
+		p.cover(m, p.sockets)
 	}
 	return nil
 }
@@ -238,7 +283,7 @@ func (p *planner) shownByAnother(m isolation.Mount, target string) bool {
 
 // listeningSockets lists the paths that the host's sockets were bound to.
 func listeningSockets() []string {
-	table, _ := os.ReadFile("/proc/net/unix")
+	table, _ := files.ReadKernel("/proc/net/unix")
 	var paths []string
 	for line := range strings.Lines(string(table)) {
 		if _, path, ok := strings.Cut(line, " /"); ok {

@@ -2,7 +2,6 @@ package container
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -61,7 +60,7 @@ func makePlace(path string, folder bool) error {
 func withParents(path string, create func() error) error {
 	err := create()
 	if errors.Is(err, unix.ENOENT) {
-		if err = os.MkdirAll(filepath.Dir(path), 0o755); err == nil {
+		if err = makePlace(filepath.Dir(path), true); err == nil {
 			err = create()
 		}
 	}

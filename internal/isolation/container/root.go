@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"strconv"
@@ -158,6 +159,9 @@ func stage(l layout, trees []*os.File) error {
 			return err
 		}
 	}
+	if err := l.Home.make(); err != nil {
+		return during("make the home folder", err)
+	}
 	for i, o := range l.Overlays {
 		if err := o.mount(overlayPath(i)); err != nil {
 			return err
@@ -166,11 +170,26 @@ func stage(l layout, trees []*os.File) error {
 	return nil
 }
 
-func addSystem(l layout) error {
-	for path, contents := range l.Files {
-		if err := withParents(newRoot+path, func() error { return os.WriteFile(newRoot+path, []byte(contents), 0o644) }); err != nil {
+func (h home) make() error {
+	err := withParents(h.Folder, func() error { return unix.Mkdir(h.Folder, 0o700) })
+	for _, folder := range h.Folders {
+		err = cmp.Or(err, makePlace(h.Folder+"/"+folder, true))
+	}
+	return cmp.Or(err, writeFiles(h.Folder+"/", h.Files))
+}
+
+func writeFiles(prefix string, contents map[string]string) error {
+	for path, text := range contents {
+		if err := withParents(prefix+path, func() error { return files.Write(prefix+path, text, 0o644) }); err != nil {
 			return during("write "+path, err)
 		}
+	}
+	return nil
+}
+
+func addSystem(l layout) error {
+	if err := writeFiles(newRoot, l.Files); err != nil {
+		return err
 	}
 	for _, m := range l.System {
 		if err := bindSystem(m); err != nil {

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
+	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/limits"
 )
 
@@ -27,8 +27,8 @@ func noteCgroup(trail io.Writer, folder string) { fmt.Fprintf(trail, "cgroup %s\
 // birth tells a process from any other that has had its id, before or after a reboot.
 func birth(pid int) string {
 	const startTime = 19
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	stat, _ := files.ReadKernel("/proc/" + strconv.Itoa(pid) + "/stat")
+	boot, _ := files.ReadKernel("/proc/sys/kernel/random/boot_id")
 	if fields := limits.StatFields(stat); len(fields) > startTime {
 		return fields[startTime] + "@" + strings.TrimSpace(string(boot))
 	}
