@@ -255,6 +255,13 @@ func (t *transaction) record() (Result, error) {
 	}
 	// After a skipped step, the saved file may be the only copy of what the host had.
 	if t.Undo && len(result.Skipped) == 0 {
+		// The files that came back have new times, so the next apply must know them by their contents.
+		_ = os.Mkdir(filepath.Dir(t.kept.basePath(0)), 0o700)
+		for _, s := range done.Steps {
+			if s.To.Kind == File && !s.Forced {
+				_ = os.Link(t.kept.undoPath(t.Number, s.Change), t.kept.basePath(s.Change))
+			}
+		}
 		return result, files.RemoveAll(t.kept.undoFolder(t.Number))
 	}
 	return result, nil

@@ -23,6 +23,8 @@ type step struct {
 	Owner  files.Owner `json:"owner"`
 	// Idle means that the host had it that way already.
 	Idle bool `json:"idle,omitempty"`
+	// Forced means that the apply overrode a conflict.
+	Forced bool `json:"forced,omitempty"`
 
 	// Seen identifies the host's file at the time of the check.
 	Seen stamp `json:"seen,omitzero"`
@@ -109,16 +111,17 @@ func (t *transaction) planApply(chosen []int, force bool) error {
 			return err
 		}
 		s.Idle = p.holds(s.place(), current, c.New, t.kept.newPath(c))
-		untouched := current == c.Old && (current.Kind != File || !files.ChangedSince(info, t.kept.Started))
-		if !s.Idle && !untouched {
-			// It may have been changed and changed back, as an undo does.
-			untouched = p.holds(s.place(), current, c.Old, t.kept.basePath(i))
+		// By contents where they were kept, so that a file which was changed and changed back is no conflict.
+		untouched := p.holds(s.place(), current, c.Old, t.kept.basePath(i))
+		if !untouched && current == c.Old && !files.Exists(t.kept.basePath(i)) {
+			untouched = !files.ChangedSince(info, t.kept.Started)
 		}
+		s.Forced = c.Stale || !untouched
 		switch {
 		case s.Idle:
 		case current.Kind == Special:
 			p.conflict(s.place(), "the host has a socket, pipe or device there")
-		case !force && (c.Stale || !untouched):
+		case !force && s.Forced:
 			p.conflict(s.place(), hostEdit(c, current))
 		}
 		p.add(s, current, info, force)
@@ -143,7 +146,7 @@ func (t *transaction) planUndo(applied batch) error {
 		if done.Idle {
 			continue
 		}
-		s := step{Change: done.Change, Root: done.Root, Path: done.Path, To: done.From}
+		s := step{Change: done.Change, Root: done.Root, Path: done.Path, To: done.From, Forced: done.Forced}
 		current, info, err := p.look(s.place())
 		if err != nil {
 			return err

@@ -47,11 +47,22 @@ func hostGit(project string, repo gitrepo.Repo, lock *os.File) (git, error) {
 	if !files.Exists(repo.WorkTree) {
 		g.workTree = repo.GitDir
 	}
-	if owner := files.OwnerOf(info); os.Geteuid() == 0 && owner.UID != 0 {
+	if owner := files.OwnerOf(info); os.Geteuid() == 0 && owner.UID != 0 && canReach(owner, repo.GitDir) {
 		g.owner = &syscall.Credential{Uid: uint32(owner.UID), Gid: uint32(owner.GID)}
 	}
 	g.program, err = findGit(project)
 	return g, err
+}
+
+// canReach reports whether a user can get to a folder. If not, as with an archive that root has
+// unpacked in its own home, that user has no say in it either.
+func canReach(user files.Owner, folder string) bool {
+	for ; folder != "/"; folder = filepath.Dir(folder) {
+		if info, err := os.Stat(folder); err == nil && files.OwnerOf(info).UID != user.UID && info.Mode()&0o011 == 0 {
+			return false
+		}
+	}
+	return true
 }
 
 func (g git) stream(in io.Reader, out io.Writer, args ...string) error {

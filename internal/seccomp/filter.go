@@ -8,9 +8,11 @@ package seccomp
 //go:generate go run generate.go
 
 import (
+	"math"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -83,14 +85,23 @@ const (
 // Build gives the filter for this machine.
 func Build(options Options) Program { return build(options, runtime.GOARCH) }
 
-func build(options Options, goarch string) Program {
-	names := allowed
-	if options.NestedNamespaces {
-		names += nesting
-	}
-	var plain []call
+// Prepare does the slow part of Build ahead of time.
+func Prepare() { allowedCalls() }
+
+var allowedCalls = sync.OnceValue(func() []call { return lookupAll(allowed) })
+
+func lookupAll(names string) []call {
+	found := make([]call, 0, len(calls))
 	for name := range strings.FieldsSeq(names) {
-		plain = append(plain, lookup(name))
+		found = append(found, lookup(name))
+	}
+	return found
+}
+
+func build(options Options, goarch string) Program {
+	plain := allowedCalls()
+	if options.NestedNamespaces {
+		plain = slices.Concat(plain, lookupAll(nesting))
 	}
 	special := checks(options)
 	program := Program{load(abiOffset)}
@@ -111,7 +122,7 @@ func buildSection(abi abi, plain []call, special []check) Program {
 			section = append(section, c.code...)
 		}
 	}
-	var numbers []uint32
+	numbers := make([]uint32, 0, len(plain))
 	for _, c := range plain {
 		if number := c.numbers[abi.column]; number >= 0 {
 			numbers = append(numbers, uint32(number))
@@ -119,17 +130,27 @@ func buildSection(abi abi, plain []call, special []check) Program {
 	}
 	slices.Sort(numbers)
 	// Runs of consecutive numbers keep the program short, and the kernel compiles it for every command.
-	for len(numbers) > 0 {
-		run := 1
-		for run < len(numbers) && numbers[run] == numbers[run-1]+1 {
-			run++
+	var runs [][2]uint32
+	for _, number := range numbers {
+		if last := len(runs) - 1; last >= 0 && runs[last][1] == number-1 {
+			runs[last][1] = number
+		} else {
+			runs = append(runs, [2]uint32{number, number})
 		}
-		section = append(section, jump(unix.BPF_JGT, numbers[run-1], 2, 0), jump(unix.BPF_JGE, numbers[0], 0, 1), allow())
-		numbers = numbers[run:]
 	}
-	// The calls of x32 have a high bit set, so they end here too.
+	for i, run := range runs {
+		// Past this run, try the next; in it, go to the allow below; before it, to the refusal.
+		toAllow := 2 * (len(runs) - 1 - i)
+		if i < len(runs)-1 {
+			section = append(section, jump(unix.BPF_JGT, run[1], 1, 0))
+		} else {
+			section = append(section, jump(unix.BPF_JGT, run[1], 2, 0))
+		}
+		section = append(section, jump(unix.BPF_JGE, run[0], toAllow, toAllow+1))
+	}
+	// The calls of x32 have a high bit set, so they count as unknown.
 	newestKnown := uint32(lookup("removexattrat").numbers[abi.column])
-	return slices.Concat(section, Program{jump(unix.BPF_JGT, newestKnown, 0, 1)}, fail(unix.ENOSYS), fail(unix.EPERM))
+	return slices.Concat(section, Program{allow(), jump(unix.BPF_JGT, newestKnown, 0, 1)}, fail(unix.ENOSYS), fail(unix.EPERM))
 }
 
 func load(offset uint32) unix.SockFilter {
@@ -139,6 +160,9 @@ func load(offset uint32) unix.SockFilter {
 func loadArg(index uint32) unix.SockFilter { return load(argsOffset + 8*index) }
 
 func jump(test uint16, value uint32, skipIfTrue, skipIfFalse int) unix.SockFilter {
+	if max(skipIfTrue, skipIfFalse) > math.MaxUint8 {
+		panic("seccomp: bug: a jump is too far")
+	}
 	return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: uint8(skipIfTrue), Jf: uint8(skipIfFalse)}
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -80,12 +81,15 @@ func Capture(layout Layout, folders Folders, user gitrepo.User) error {
 
 // ClearTemporary removes all in the scratch folder that Capture does not need.
 func ClearTemporary(folders Folders) error {
-	var errs []error
-	for _, name := range files.List(folders.Scratch) {
+	names := files.List(folders.Scratch)
+	errs := make([]error, len(names))
+	var removals sync.WaitGroup
+	for i, name := range names {
 		if kind := strings.TrimRight(strings.TrimSuffix(name, ".done"), "0123456789"); kind != "files" && kind != modesLog && kind != gitScratch {
-			errs = append(errs, files.RemoveAll(filepath.Join(folders.Scratch, name)))
+			removals.Go(func() { errs[i] = files.RemoveAll(filepath.Join(folders.Scratch, name)) })
 		}
 	}
+	removals.Wait()
 	return errors.Join(errs...)
 }
 

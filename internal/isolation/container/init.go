@@ -12,6 +12,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/guest"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
+	"github.com/paddock-sandbox/paddock/internal/seccomp"
 	"github.com/paddock-sandbox/paddock/internal/spawn"
 )
 
@@ -84,7 +85,10 @@ func Init() error {
 	if err != nil {
 		return err
 	}
-	go prepareMessages()
+	go func() {
+		prepareMessages()
+		seccomp.Prepare()
+	}()
 	// What needs no word from the supervisor is done while it is still preparing.
 	root, err := startRoot()
 	if err == nil {
