@@ -169,45 +169,23 @@ func (r Repo) StatePaths() []string {
 func SharedIndexes(gitDir string) []string {
 	var paths []string
 	for _, name := range files.List(gitDir) {
-		if strings.HasPrefix(name, "sharedindex.") {
+		if IsSharedIndex(name) {
 			paths = append(paths, filepath.Join(gitDir, name))
 		}
 	}
 	return paths
 }
 
-// Role says what an entry directly in a git folder is for.
-type Role int
+// IsSharedIndex reports whether a name in a git folder is that of a part of a split index.
+func IsSharedIndex(name string) bool { return strings.HasPrefix(name, "sharedindex.") }
 
-// The roles.
-const (
-	// Other is all that git might obey or run: configuration, hooks, and what we do not know.
-	Other Role = iota
-	// State is HEAD, the index and the refs.
-	State
-	// Objects is the object store.
-	Objects
-	// Scratch is logs, locks and notes of a command in progress.
-	Scratch
-)
-
-// RoleOf gives the role of a name in a git folder.
-func RoleOf(name string) Role {
-	hasSuffix := func(suffix string) bool { return strings.HasSuffix(name, suffix) }
-	switch name {
-	case "HEAD", "index", "refs", "packed-refs", "reftable":
-		return State
-	case "objects":
-		return Objects
-	case "logs", "rr-cache", "rebase-merge", "rebase-apply", "sequencer", "gc.log", "gc.pid", "gitk.cache", "branches",
-		"AUTO_MERGE", "MERGE_MODE", "MERGE_RR", "MERGE_AUTOSTASH":
-		return Scratch
-	}
-	switch {
-	case strings.HasPrefix(name, "sharedindex."):
-		return State
-	case slices.ContainsFunc([]string{"_HEAD", "MSG", ".lock"}, hasSuffix), strings.HasPrefix(name, "BISECT_"), strings.HasPrefix(name, "index.stash."):
-		return Scratch
-	}
-	return Other
+// Manages reports whether a name in a git folder is git's own bookkeeping: objects, refs, the
+// index, logs, locks and notes of a command in progress. All else may be something that git obeys.
+func Manages(name string) bool {
+	return slices.Contains([]string{
+		"HEAD", "index", "refs", "packed-refs", "reftable", "objects", "logs", "rr-cache", "rebase-merge", "rebase-apply", "sequencer",
+		"gc.log", "gc.pid", "gitk.cache", "AUTO_MERGE", "MERGE_MODE", "MERGE_RR", "MERGE_AUTOSTASH",
+	}, name) || IsSharedIndex(name) ||
+		slices.ContainsFunc([]string{"_HEAD", "MSG", ".lock"}, func(suffix string) bool { return strings.HasSuffix(name, suffix) }) ||
+		strings.HasPrefix(name, "BISECT_") || strings.HasPrefix(name, "index.stash.")
 }

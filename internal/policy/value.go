@@ -42,13 +42,13 @@ func ParseLimit(name control.Name, typed string) (int64, error) {
 		number, err = parseDuration(value)
 	case control.DiskIO:
 		example, least, most = "a size a second, such as 50M", 64<<10, 1<<50
-		number, err = units.RAMInBytes(strings.TrimSuffix(value, "/s"))
+		number, err = parseSize(strings.TrimSuffix(value, "/s"))
 	case control.Memory:
 		example, least, most = "a size with its unit, such as 512M or 2G", 4<<20, 1<<50
-		number, err = units.RAMInBytes(value)
+		number, err = parseSize(value)
 	default:
 		example, least, most = "a size with its unit, such as 500M or 10G", 1<<20, 1<<50
-		number, err = units.RAMInBytes(value)
+		number, err = parseSize(value)
 	}
 	switch {
 	case err != nil:
@@ -58,6 +58,14 @@ func ParseLimit(name control.Name, typed string) (int64, error) {
 			typed, FormatLimit(name, least), FormatLimit(name, most), example, noLimit)
 	}
 	return number, nil
+}
+
+// parseSize takes every unit as a power of 1024, as Docker does, and also Kubernetes' "2Gi".
+func parseSize(value string) (int64, error) {
+	if strings.HasSuffix(value, "i") {
+		value += "b"
+	}
+	return units.RAMInBytes(value)
 }
 
 func parseDuration(value string) (int64, error) {

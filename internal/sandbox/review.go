@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
@@ -76,7 +75,7 @@ func (m *Manager) Discard(record state.Record) error {
 
 // GiveUp removes a sandbox that cannot be settled, and reports whether it was one.
 func (m *Manager) GiveUp(id string) (bool, error) {
-	if !slices.Contains(m.Store.Claimed(), id) {
+	if state.CheckName(id) != nil || !files.Exists(m.Store.Sandbox(id)) {
 		return false, nil
 	}
 	claim, err := m.Store.TryClaim(id)

@@ -81,8 +81,13 @@ func (r *Relay) pumpInput(from *os.File, to io.ReadWriteCloser, isTerminal bool)
 		}
 	}
 	fd, stopped := int(from.Fd()), int(r.stopped.Fd())
+	info, err := from.Stat()
+	isFile := err == nil && info.Mode().IsRegular()
 	r.inputs.Go(func() {
 		buffer := make([]byte, bufferSize)
+		// What the command has not taken from a file is left for the next reader, as in a `while read` loop.
+		unsent, pause := 0, time.Duration(0)
+		defer func() { _, _ = unix.Seek(fd, -int64(unsent+unread(to)), io.SeekCurrent) }()
 		for awaitInput(fd, stopped) {
 			n, err := unix.Read(fd, buffer)
 			switch {
@@ -92,17 +97,34 @@ func (r *Relay) pumpInput(from *os.File, to io.ReadWriteCloser, isTerminal bool)
 				if n == 0 {
 					_, _ = to.Write([]byte{r.terminal.modes.Cc[unix.VEOF]})
 				}
-				time.Sleep(50 * time.Millisecond)
+				awaitStop(stopped, 50*time.Millisecond)
 			case n <= 0:
+				if isFile && unread(to) > 0 {
+					// Closing would lose sight of how much the command takes.
+					pause = min(2*pause+time.Millisecond, 50*time.Millisecond)
+					awaitStop(stopped, pause)
+					continue
+				}
 				_ = to.Close()
 				return
 			default:
-				if _, err := to.Write(buffer[:n]); err != nil {
+				if sent, err := to.Write(buffer[:n]); err != nil {
+					unsent = n - sent
 					return
 				}
 			}
 		}
 	})
+}
+
+// unread gives the number of bytes that wait in a pipe.
+func unread(pipe io.Writer) (count int) {
+	withDescriptor(pipe, func(fd int) { count, _ = unix.IoctlGetInt(fd, unix.TIOCINQ) })
+	return count
+}
+
+func awaitStop(stopped int, longest time.Duration) {
+	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(stopped), Events: unix.POLLIN}}, int(longest.Milliseconds()))
 }
 
 func awaitInput(fd, stopped int) bool {

@@ -48,8 +48,10 @@ func Capture(layout Layout, folders Folders, user gitrepo.User) error {
 	}
 	c := &capture{Layout: layout, Folders: folders, gitDirs: map[string]bool{}, reached: map[string]bool{}}
 	c.set = changes.Set{Roots: layout.Roots, Started: layout.Started}
-	for _, repo := range layout.Repos {
-		c.gitDirs[repo.GitDir], c.gitDirs[repo.CommonDir] = true, true
+	if len(layout.Repos) > 0 {
+		for _, gitDir := range gitrepo.GitDirsIn(layout.Repos[0].CommonDir) {
+			c.gitDirs[gitDir] = true
+		}
 	}
 	for root := range layout.Roots {
 		if err := c.captureRoot(root); err != nil {
@@ -179,7 +181,7 @@ func (s *scanner) captureCommits(repo gitrepo.Repo, number int) {
 	if rest, _ := files.Below(s.Roots[s.root], repo.GitDir); s.isReached(repo.GitDir) {
 		names, _ := sortedNames(s.written.root, rest)
 		for _, name := range slices.Concat(names, gitrepo.SharedIndexes(s.pinned(repo.GitDir))) {
-			if gitrepo.RoleOf(filepath.Base(name)) == gitrepo.State {
+			if gitrepo.IsSharedIndex(filepath.Base(name)) {
 				paths = append(paths, filepath.Join(repo.GitDir, filepath.Base(name)))
 			}
 		}

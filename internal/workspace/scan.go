@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
 	"github.com/paddock-sandbox/paddock/internal/files"
@@ -96,7 +97,11 @@ func sortedNames(root *os.Root, path string) ([]string, error) {
 
 // belongsToGit reports whether a path is one that comes back through git, or not at all.
 func (s *scanner) belongsToGit(path string) bool {
-	return s.gitDirs[s.absolute(filepath.Dir(path))] && gitrepo.RoleOf(filepath.Base(path)) != gitrepo.Other
+	// A repack writes info/refs for serving over plain HTTP.
+	if gitDir, ok := strings.CutSuffix(s.absolute(path), "/info/refs"); ok && s.gitDirs[gitDir] {
+		return true
+	}
+	return s.gitDirs[s.absolute(filepath.Dir(path))] && gitrepo.Manages(filepath.Base(path))
 }
 
 func (s *scanner) scanEntry(at position, name string) error {

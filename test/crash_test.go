@@ -1,0 +1,109 @@
+package test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// killDuring kills a command some time after its journal appears, and reports whether it was still at work.
+func (w *world) killDuring(command string, delay time.Duration) bool {
+	w.Helper()
+	journal := func() bool {
+		found, _ := filepath.Glob(w.home + "/.local/state/paddock/sandboxes/*/journal.json")
+		return len(found) > 0
+	}
+	started := w.command("paddock", command)
+	started.SysProcAttr.Setpgid = true
+	p := w.launch(started)
+	for !journal() && isAlive(p.Process.Pid) {
+		time.Sleep(100 * time.Microsecond)
+	}
+	time.Sleep(delay)
+	_ = syscall.Kill(-p.Process.Pid, syscall.SIGKILL)
+	p.wait()
+	return journal()
+}
+
+func TestAKilledApplyOrUndoIsCompletedOrRolledBack(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.sh(beforeEveryKind + "\nmkdir many; seq -f many/%g 40 | xargs touch; git init -q; git add -A; git commit -qm first")
+		const describe = describeTree + "\ngit log --format=%s; git ls-files --stage"
+		before := w.sh(describe)
+		after := w.run(everyKindOfChange + "\nfor file in many/*; do echo x > $file; done; git add -A; git commit -qm second\n" + describe).exits(0).output()
+		outcomes := map[string]int{}
+		command := "apply"
+		// The delay sweeps through the command, again and again with another stride.
+		for round, delay := 1, time.Duration(0); round <= 40 || len(outcomes) < 2; round++ {
+			w.equal("rounds without both outcomes", round < 400, true)
+			interrupted := w.killDuring(command, delay)
+			said := w.paddock("ls").exits(0).stderr
+			for _, outcome := range []string{"completed", "rolled back"} {
+				if strings.Contains(said, outcome) {
+					outcomes[outcome]++
+				}
+			}
+			w.equal("the next command speaks of it: "+said, said != "", interrupted)
+			if delay = delay*3/2 + time.Duration(round)*100*time.Microsecond; !interrupted {
+				delay = 0
+			}
+			switch now := w.sh(describe); now {
+			case after:
+				command = "undo"
+			default:
+				w.equal("the project, which is not as after the apply", now, before)
+				command = "apply"
+			}
+		}
+		w.try(`git fsck --no-dangling; find .git -name '*.lock'`).prints()
+	})
+}
+
+func TestAFullDiskDuringApplyLosesNothing(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.write("../script", `echo old > a.txt; echo old > z.txt
+			paddock run -- sh -c 'echo new > a.txt; head -c 600K /dev/zero > large; rm z.txt'
+			head -c 700K /dev/zero > filler
+			paddock apply || echo refused
+			ls -A | xargs; cat a.txt
+			rm filler; paddock apply; ls -A | xargs; cat a.txt`)
+		w.inMountNamespace(`mount -t tmpfs -o size=1M,uid=$($AS id -u),gid=$($AS id -g) tmpfs .; cd "$PWD"; $AS sh -e ../script`).
+			prints("refused", "a.txt filler z.txt", "old", "a.txt large", "new").says("no space left", "nothing was changed")
+	})
+}
+
+func TestAFullStateDiskLosesNothing(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.write("../script", `export PADDOCK_HOME=~/disk/state; head -c 400K /dev/urandom > old; cp old ~/copy
+			paddock run --disk none -- sh -c 'echo new > old; cat /dev/zero > /tmp/filler' || true
+			cat /dev/zero > ~/disk/filler || true
+			paddock apply || echo refused
+			cmp old ~/copy; ls -A
+			rm ~/disk/filler; paddock apply; cat old`)
+		w.inMountNamespace(`mkdir ../disk; mount -t tmpfs -o size=2M tmpfs ../disk; $AS sh -e ../script`).prints("refused", "old", "new")
+	})
+}
+
+func TestChangesOutliveAProjectThatIsAwayForAWhile(t *testing.T) {
+	eachUser(t, func(w *world) {
+		_, resume := w.pause(`echo saved > work`, "")
+		w.must(os.Rename(w.project, w.project+".away"))
+		resume().exits(125).says("they are safe")
+		w.must(os.Rename(w.project+".away", w.project))
+		w.paddock("diff").has("+saved")
+	})
+}
+
+func TestASandboxWithADamagedRecordIsNamedAndCanBeGivenUp(t *testing.T) {
+	eachUser(t, func(w *world) {
+		_, report := w.reported(`touch work`)
+		w.sh(`: > ~/.local/state/paddock/sandboxes/` + report.ID + `/sandbox.json`)
+		w.run(`echo others work`).prints("others work")
+		w.paddock("ls").exits(0).says(report.ID, "damaged")
+		w.paddock("discard", report.ID).exits(0)
+		w.paddock("ls").exits(0).lacks(report.ID)
+	})
+}
