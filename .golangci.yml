@@ -17,6 +17,9 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+    staticcheck:
+      # Naming an embedded field is often clearer than leaving it out.
+      checks: [all, -QF1008, -ST1000, -ST1003]
     errcheck:
       exclude-functions:
         - golang.org/x/sys/unix.Close

@@ -168,6 +168,19 @@ func TestAGitFileCannotBringInAnotherRepository(t *testing.T) {
 	})
 }
 
+func TestLinksInTheProjectCannotBringInAnotherRepository(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.sh(`git init -q ~/code/other; echo PRIVATE > ~/code/other/.git/description`)
+		w.run(`ln -s ~/code .git/modules; ln -s ~/code .git/worktrees; ln -s ~/code link`, "--workspace", "direct").exits(0)
+		for _, mode := range []string{"overlay", "copy", "direct"} {
+			w.run(`grep -rs PRIVATE ~ .git/modules/ || true`, "--workspace", mode).prints()
+		}
+		w.run(`true`, "--read", "link").exits(125).says("leads out of the project")
+		w.run(`cat link/other/.git/description`, "--read", "~/code").prints("PRIVATE")
+	})
+}
+
 func TestAnObjectUnderAFalseNameIsNotImported(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.repo()

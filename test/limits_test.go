@@ -139,15 +139,23 @@ func TestDoctorTriesEachControl(t *testing.T) {
 // Field case 21.
 func TestWhenSetUpFailsNothingRuns(t *testing.T) {
 	need(t, "unshare")
-	eachUser(t, func(w *world) {
-		// The setting is this user namespace's own.
-		const forbidden = `unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"' sh `
-		w.try(forbidden + `paddock run --workspace direct --report ../report -- touch ran`).exits(125).says("user.max_user_namespaces")
-		w.try(`ls; cat ../report`).has(`"status":125`, `"ended_by":"error"`).lacks("ran\n")
-		w.try(forbidden+`paddock doctor`).exits(1).has("FAIL", "user.max_user_namespaces")
-		w.try(`unshare -Ur paddock run --workspace direct -- touch ran; ls`).prints("ran")
+	t.Parallel()
+	w := ordinaryWorld(t)
+	// The setting is this user namespace's own.
+	const forbidden = `unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"' sh `
+	w.try(forbidden + `paddock run --workspace direct --report ../report -- touch ran`).exits(125).says("user.max_user_namespaces")
+	w.try(`ls; cat ../report`).has(`"status":125`, `"ended_by":"error"`).lacks("ran\n")
+	w.try(forbidden+`paddock doctor`).exits(1).has("FAIL", "user.max_user_namespaces")
+	w.try(`unshare -Ur paddock run --workspace direct -- touch ran; ls`).prints("ran")
 
-		w.write("../optional.toml", "[files]\nread = [\"~/not-here\"]\nhide = [\"not-here\"]\n")
-		w.run(`echo ran`, "--policy", "../optional.toml").prints("ran")
-	})
+	w.write("../optional.toml", "[files]\nread = [\"~/not-here\"]\nhide = [\"not-here\"]\n")
+	w.run(`echo ran`, "--policy", "../optional.toml").prints("ran")
+}
+
+func TestTheHostsRootIsNeverTheGuest(t *testing.T) {
+	needRoot(t, "to be the host's root")
+	t.Parallel()
+	w := newWorld(t, nil)
+	w.try(`unshare -Ur paddock run -- echo RAN`).exits(125).says("ordinary user").lacks("RAN")
+	w.run(`echo RAN`).prints("RAN")
 }

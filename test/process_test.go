@@ -106,6 +106,12 @@ func TestSuspendingPaddockSuspendsTheSandbox(t *testing.T) {
 		w.eventually(func() bool { return isStopped(p.Process.Pid) && isStopped(shell) }, "both to stop")
 		w.must(p.Process.Signal(syscall.SIGCONT))
 		resume().prints("paused", "resumed")
+
+		p, _ = w.pause("", "")
+		w.must(p.Process.Signal(syscall.SIGTSTP))
+		w.eventually(func() bool { return isStopped(p.Process.Pid) }, "it to stop")
+		w.paddock("stop").exits(0)
+		p.wait().exits(143)
 	})
 }
 

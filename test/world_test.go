@@ -82,8 +82,6 @@ func (w *world) own(path string) {
 	}
 }
 
-func (w *world) isRoot() bool { return w.user == nil && os.Geteuid() == 0 }
-
 // repo makes the project a git repository with one commit.
 func (w *world) repo() {
 	w.Helper()

@@ -63,7 +63,6 @@ func (s session) exec(record state.Record, args []string, timeout time.Duration)
 	if command.Terminal != nil {
 		command.Env = []text.Raw{text.Raw("TERM=" + cmp.Or(os.Getenv("TERM"), "dumb"))}
 	}
-	<-signals.caught
 	process, err := s.Exec(record, command)
 	var refused *channel.Failure
 	if errors.As(err, &refused) {
@@ -73,6 +72,7 @@ func (s session) exec(record state.Record, args []string, timeout time.Duration)
 	if err != nil {
 		return err
 	}
+	signals.hold()
 	relay.Attach(process)
 	strike := limits.Strike{Limit: control.Timeout, Value: int64(timeout)}
 	// cutShort is the status that replaces the command's own.
@@ -84,7 +84,7 @@ func (s session) exec(record state.Record, args []string, timeout time.Duration)
 			kill()
 		}).Stop()
 	}
-	signals.set(func(signal unix.Signal) {
+	signals.release(func(signal unix.Signal) {
 		if signal == unix.SIGTSTP {
 			relay.WhileSuspended(suspend)
 			return

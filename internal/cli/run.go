@@ -193,15 +193,15 @@ func (s session) greet(box *sandbox.Sandbox) {
 func (s session) supervise(box *sandbox.Sandbox, args []string, signals *signalRouter) (sandbox.Outcome, error) {
 	relay, command := stdio.New(), channel.Command{Args: text.Convert[text.Raw](args)}
 	relay.Describe(&command)
-	<-signals.caught
+	signals.hold()
 	process, failure := box.Start(command)
 	if failure != nil {
-		signals.finish()
+		signals.release(usualEffect)
 		say("%v%s", failure, hintFor(failure, args[0]))
 		return box.Close(channel.Exited{}, failure)
 	}
 	relay.Attach(process)
-	signals.route(process, relay, box)
+	signals.release(toSandbox(process, relay, box))
 	exited, failure := box.Wait(process)
 
 	// A slow reader must not keep what the command left behind alive.

@@ -3,7 +3,7 @@ package cli
 import (
 	"os"
 	"os/signal"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,47 +14,63 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/stdio"
 )
 
-// signalRouter passes this process's signals on to a command. Those that come before there is
-// one wait; those that come after it have their usual effect.
+// signalRouter passes this process's signals on to a command. Before there is one, and after,
+// they have their usual effect: dying loses nothing, and the next command clears up.
 type signalRouter struct {
-	signals chan os.Signal
-	// caught is closed when no signal can end us any more, and ready when there is a target.
-	caught, ready chan struct{}
-	target        atomic.Pointer[func(unix.Signal)]
+	// caught is closed when every signal comes to the router.
+	caught chan struct{}
+	// mutex guards target. It is held from hold to release.
+	mutex  sync.Mutex
+	target func(unix.Signal)
 }
 
 func catchSignals() *signalRouter {
-	r := &signalRouter{signals: make(chan os.Signal, 16), caught: make(chan struct{}), ready: make(chan struct{})}
-	// In the background, since it takes half a millisecond. Until then, dying is safe.
+	r := &signalRouter{caught: make(chan struct{}), target: usualEffect}
+	// In the background, since it takes half a millisecond.
 	go func() {
+		signals := make(chan os.Signal, 16)
 		for _, s := range []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP} {
 			// What nohup has us ignore stays ignored.
 			if s != unix.SIGHUP || !signal.Ignored(s) {
-				signal.Notify(r.signals, s)
+				signal.Notify(signals, s)
 			}
 		}
 		// A closed output must reach the command as its own broken pipe, and not end the supervisor.
 		signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 		close(r.caught)
-		<-r.ready
-		for s := range r.signals {
-			(*r.target.Load())(s.(unix.Signal))
+		for s := range signals {
+			r.mutex.Lock()
+			target := r.target
+			r.mutex.Unlock()
+			target(s.(unix.Signal))
 		}
 	}()
 	return r
 }
 
-func (r *signalRouter) set(target func(unix.Signal)) {
-	if r.target.Swap(&target) == nil {
-		close(r.ready)
+// hold makes signals wait until release.
+func (r *signalRouter) hold() {
+	<-r.caught
+	r.mutex.Lock()
+}
+
+func (r *signalRouter) release(target func(unix.Signal)) {
+	r.target = target
+	r.mutex.Unlock()
+}
+
+func usualEffect(s unix.Signal) {
+	if ends(s) || s == unix.SIGINT {
+		signal.Reset(s)
+		_ = unix.Kill(os.Getpid(), s)
 	}
 }
 
 func ends(s unix.Signal) bool { return s == unix.SIGTERM || s == unix.SIGHUP }
 
-// route is for a command in a sandbox that we supervise.
-func (r *signalRouter) route(process *channel.Process, relay *stdio.Relay, box *sandbox.Sandbox) {
-	r.set(func(s unix.Signal) {
+// toSandbox is the target for a command in a sandbox that we supervise.
+func toSandbox(process *channel.Process, relay *stdio.Relay, box *sandbox.Sandbox) func(unix.Signal) {
+	return func(s unix.Signal) {
 		switch {
 		case ends(s):
 			box.Stop(state.Signalled, s)
@@ -64,7 +80,7 @@ func (r *signalRouter) route(process *channel.Process, relay *stdio.Relay, box *
 		default:
 			process.Control(channel.Control{Signal: s})
 		}
-	})
+	}
 }
 
 // suspend stops this process, and returns when it has been continued.
@@ -76,14 +92,9 @@ func suspend() {
 	<-continued
 }
 
-// finish gives signals their usual effect again. Dying now loses nothing.
 func (r *signalRouter) finish() {
-	r.set(func(s unix.Signal) {
-		if ends(s) || s == unix.SIGINT {
-			signal.Reset(s)
-			_ = unix.Kill(os.Getpid(), s)
-		}
-	})
+	r.hold()
+	r.release(usualEffect)
 }
 
 // finishAfter lets restore give the terminal back before a signal can end us, unless a reader

@@ -67,21 +67,20 @@ type clinic struct {
 // Examine reports a Finding for each control. program is Paddock's own, which runs the probes.
 func Examine(host hostview.Host, program string, report func(Finding)) (err error) {
 	// On the file system that real sandboxes use, but with a state of its own.
-	folder, err := os.MkdirTemp(host.State, "doctor-")
+	folder := filepath.Join(files.Resolve(host.State), "doctor")
+	lock, err := files.Lock(folder + ".lock")
 	if err != nil {
 		return err
 	}
+	defer lock.Close()
 	defer func() { err = errors.Join(err, files.RemoveAll(folder)) }()
-	if folder, err = filepath.EvalSymlinks(folder); err != nil {
-		return err
-	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
 	c := &clinic{program: program, project: filepath.Join(folder, "project"), outside: filepath.Join(folder, "outside"), port: listener.Addr().String()}
-	if err := cmp.Or(os.Mkdir(c.project, 0o755), os.WriteFile(c.outside, nil, 0o644)); err != nil {
+	if err := cmp.Or(os.MkdirAll(c.project, 0o755), os.WriteFile(c.outside, nil, 0o644)); err != nil {
 		return err
 	}
 	host.State = filepath.Join(folder, "state")

@@ -53,7 +53,8 @@ func IsFolder(path string) bool {
 	return syscall.Stat(path, &status) == nil && status.Mode&syscall.S_IFMT == syscall.S_IFDIR
 }
 
-// Resolve resolves the links of a clean, absolute path, as far as it exists.
+// Resolve resolves the links of a clean, absolute path, as far as it exists. A link that leads
+// nowhere stays as it is.
 func Resolve(path string) string {
 	// Most paths have no link in them, and the kernel can tell that in one call.
 	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})

@@ -53,12 +53,13 @@ func LoadJSON(path string, newest int, value any) error {
 	if err != nil {
 		return err
 	}
-	var header struct{ Version int }
-	if err := json.Unmarshal(data, &header); err != nil {
-		return fmt.Errorf("%s is damaged: %w", path, err)
+	// It comes first in every format, which spares a second pass over a large file.
+	var version int
+	if _, err := fmt.Sscanf(string(data[:min(len(data), 32)]), `{"version":%d`, &version); err != nil {
+		return fmt.Errorf("%s is damaged: it does not start with its version", path)
 	}
-	if header.Version > newest {
-		return fmt.Errorf("%s has format version %d and this release reads up to %d: upgrade Paddock", path, header.Version, newest)
+	if version > newest {
+		return fmt.Errorf("%s has format version %d and this release reads up to %d: upgrade Paddock", path, version, newest)
 	}
 	if err := json.Unmarshal(data, value); err != nil {
 		return fmt.Errorf("%s is damaged: %w", path, err)

@@ -1,9 +1,11 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,16 +22,24 @@ func SyncAll(home string, paths []string) error {
 	if len(paths) > mostFlushedSingly {
 		return flush(home, unix.Syncfs)
 	}
-	for _, path := range paths {
-		err := Sync(path)
-		if errors.Is(err, fs.ErrPermission) {
-			return flush(home, unix.Syncfs)
-		}
-		if err != nil && !Missing(err) {
-			return err
-		}
+	// Several at a time, so that the file system can serve them with one write to its journal.
+	const writers = 8
+	errs := make([]error, writers)
+	var group sync.WaitGroup
+	for writer := range min(writers, len(paths)) {
+		group.Go(func() {
+			for i := writer; i < len(paths); i += writers {
+				if err := Sync(paths[i]); err != nil && !Missing(err) {
+					errs[writer] = err
+				}
+			}
+		})
 	}
-	return nil
+	group.Wait()
+	if errors.Is(errors.Join(errs...), fs.ErrPermission) {
+		return flush(home, unix.Syncfs)
+	}
+	return cmp.Or(errs...)
 }
 
 func flush(path string, call func(int) error) error {

@@ -147,7 +147,7 @@ func (c *usageCounter) add(parent int, name string, depth int) error {
 	const leastSize = 512
 	var status unix.Stat_t
 	if unix.Fstatat(parent, name, &status, unix.AT_SYMLINK_NOFOLLOW) != nil || c.linked[status.Ino] {
-		return nil //nolint:nilerr // It was removed meanwhile.
+		return nil // It was removed meanwhile, or is counted already.
 	}
 	c.bytes += max(status.Blocks*512, leastSize)
 	if status.Mode&unix.S_IFMT != unix.S_IFDIR {
@@ -161,7 +161,7 @@ func (c *usageCounter) add(parent int, name string, depth int) error {
 	}
 	folder, restore, err := enter(parent, name, 0o500)
 	if err != nil {
-		return nil //nolint:nilerr // It was removed or replaced meanwhile.
+		return nil // It was removed or replaced meanwhile.
 	}
 	defer unix.Close(folder)
 	defer restore()

@@ -27,10 +27,15 @@ type Repo struct {
 
 // FindTop gives the top of the work tree that holds a folder.
 func FindTop(folder string) (string, bool) {
+	start, err := os.Stat(folder)
+	if err != nil {
+		return "", false
+	}
 	for {
 		dotGit := filepath.Join(folder, ".git")
 		if info, err := os.Stat(dotGit); err == nil && (info.Mode().IsRegular() || isGitDir(dotGit)) {
-			return folder, true
+			// Anybody can put a .git in /tmp.
+			return folder, slices.Contains([]int{0, os.Geteuid(), files.OwnerOf(start).UID}, files.OwnerOf(info).UID)
 		}
 		if folder == "/" {
 			return "", false
@@ -118,6 +123,10 @@ func configuredWorkTree(gitDir string) string {
 // moduleDirs finds the git folders of submodules, whose names may have slashes in them.
 func moduleDirs(folder string, depth int) []string {
 	const deepest = 32
+	// A link here could lead to any repository of the user's.
+	if !files.Exists(folder) || files.Resolve(folder) != folder {
+		return nil
+	}
 	var found []string
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {

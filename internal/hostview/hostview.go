@@ -148,6 +148,9 @@ func (b *builder) addRead() error {
 			return read.Origin.Errorf("%s does not exist", read.Path)
 		case err != nil:
 			return read.Origin.Errorf("%w", err)
+		case files.Within(b.Project, read.Path) && !files.Within(b.Project, source):
+			// Whoever can write to the project decides where that link leads.
+			return read.Origin.Errorf("%s leads out of the project; if you mean %s, name that", read.Path, source)
 		case !info.IsDir() && !info.Mode().IsRegular():
 			return read.Origin.Errorf("%s is a socket, pipe or device, which would be a way out of the sandbox", read.Path)
 		case isKernel(source) || files.Within(state, source):

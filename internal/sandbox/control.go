@@ -79,7 +79,7 @@ func (s *Sandbox) serveClient(client channel.Conversation) {
 	}
 }
 
-func (m *Manager) dial(record state.Record) (channel.Conversation, error) {
+func (m *Manager) dial(record state.Record) (*net.UnixConn, error) {
 	var conn *net.UnixConn
 	if err := atControl(m.folders(record.ID).Scratch, func(address *net.UnixAddr) (err error) {
 		conn, err = net.DialUnix("unix", nil, address)
@@ -87,25 +87,37 @@ func (m *Manager) dial(record state.Record) (channel.Conversation, error) {
 	}); err != nil || record.End != nil {
 		return nil, fmt.Errorf("the sandbox %s is not running", record.Name)
 	}
-	return channel.FromConn(conn), nil
+	return conn, nil
+}
+
+// wake continues a supervisor that was suspended, and would otherwise never answer.
+func wake(conn *net.UnixConn) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && peer.Pid > 0 {
+				_ = unix.Kill(int(peer.Pid), unix.SIGCONT)
+			}
+		})
+	}
 }
 
 // Exec runs a command in a sandbox that another process supervises.
 func (m *Manager) Exec(record state.Record, command channel.Command) (*channel.Process, error) {
-	conversation, err := m.dial(record)
+	conn, err := m.dial(record)
 	if err != nil {
 		return nil, err
 	}
-	return channel.Start(conversation, command)
+	return channel.Start(channel.FromConn(conn), command)
 }
 
 // Stop stops a sandbox that another process supervises, and waits until its changes are kept.
 func (m *Manager) Stop(record state.Record) error {
-	conversation, err := m.dial(record)
+	conn, err := m.dial(record)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(conversation.Send(channel.Request{Stop: true}), conversation.Close()); err != nil {
+	wake(conn)
+	if err := errors.Join(channel.FromConn(conn).Send(channel.Request{Stop: true}), conn.Close()); err != nil {
 		return err
 	}
 	return m.withClaim(record.ID, func() error { return nil })

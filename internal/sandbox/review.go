@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
@@ -75,7 +76,7 @@ func (m *Manager) Discard(record state.Record) error {
 
 // GiveUp removes a sandbox that cannot be settled, and reports whether it was one.
 func (m *Manager) GiveUp(id string) (bool, error) {
-	if state.CheckName(id) != nil || !files.Exists(m.Store.Sandbox(id)) {
+	if !slices.Contains(m.Store.IDs(), id) {
 		return false, nil
 	}
 	claim, err := m.Store.TryClaim(id)

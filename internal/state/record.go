@@ -89,11 +89,14 @@ func (s Store) Load(id string) (Record, error) {
 	return record, nil
 }
 
+// IDs lists the sandboxes' folders, whether their records can be read or not.
+func (s Store) IDs() []string { return files.List(s.path("sandboxes")) }
+
 // List gives all records, newest first, and an error for those that cannot be read.
 func (s Store) List() ([]Record, error) {
 	var records []Record
 	var errs []error
-	for _, id := range files.List(s.path("sandboxes")) {
+	for _, id := range s.IDs() {
 		if record, err := s.Load(id); err == nil {
 			records = append(records, record)
 		} else if !files.Missing(err) {

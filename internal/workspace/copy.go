@@ -14,6 +14,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
+	"github.com/paddock-sandbox/paddock/internal/limits"
 )
 
 // manifest maps each path of a fresh copy to what identifies it there.
@@ -29,6 +30,7 @@ func (w *Workspace) prepareCopy(request Request, root int, masks masks) error {
 		return err
 	}
 	c := copier{host: w.Roots[root], folder: request.written(root), masks: masks, guest: request.Guest, manifest: manifest{}}
+	c.room = limits.FreeSpace(request.Scratch) / 2
 	if err := c.copy(c.host); err != nil {
 		return fmt.Errorf("%w; --hide leaves a path out of the copy", err)
 	}
@@ -57,6 +59,8 @@ type copier struct {
 	masks        masks
 	guest        files.Owner
 	manifest     manifest
+	// room is how many more bytes may be copied.
+	room int64
 }
 
 func (c *copier) copy(from string) error {
@@ -72,6 +76,9 @@ func (c *copier) copy(from string) error {
 	case info.IsDir():
 		err = c.copyFolder(from, to)
 	case info.Mode().IsRegular():
+		if c.room -= info.Size(); c.room < 0 {
+			return fmt.Errorf("at %s the copy would take more than half of the free disk space", from)
+		}
 		err = copyFile(from, to)
 	case info.Mode()&fs.ModeSymlink != 0:
 		var target string

@@ -80,7 +80,7 @@ func (s *search) visit(folder string, depth int) {
 	if known.changed != changed {
 		known = s.list(folder, depth)
 		// A folder that changed a moment ago could change again and keep its time.
-		if time.Since(time.Unix(status.Ctim.Unix())) > 2*time.Second || status.Ctim.Nsec != 0 && time.Since(time.Unix(status.Ctim.Unix())) > time.Second/10 {
+		if age := time.Since(time.Unix(status.Ctim.Unix())); age > 2*time.Second || status.Ctim.Nsec != 0 && age > time.Second/10 {
 			known.changed = changed
 		}
 	}

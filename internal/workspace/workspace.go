@@ -5,7 +5,6 @@ package workspace
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -130,7 +129,8 @@ func noOverlay(folder string, err error) error {
 
 func (w *Workspace) prepareDirect(request Request, root int, masks masks) error {
 	through := func(kind isolation.MountKind, source, target string) {
-		if info, err := os.Lstat(target); err == nil && info.Mode()&os.ModeSymlink == 0 && files.Within(w.Roots[root], target) && !masks.hides(target) {
+		// Never through a link, which an earlier guest may have made.
+		if resolved, _ := filepath.EvalSymlinks(target); resolved == target && files.Within(w.Roots[root], target) && !masks.hides(target) {
 			w.Mounts = append(w.Mounts, isolation.Mount{Kind: kind, Source: source, Target: target})
 		}
 	}

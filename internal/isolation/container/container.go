@@ -37,6 +37,9 @@ func (c *Container) Identity() isolation.Identity { return c.ids.Identity }
 
 // Start implements isolation.Isolation.
 func (c *Container) Start(spec isolation.Spec) (isolation.Guest, error) {
+	if err := c.ids.check(); err != nil {
+		return nil, err
+	}
 	go prepareMessages()
 	first, err := launch(c.ids)
 	if err != nil {

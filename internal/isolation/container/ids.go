@@ -60,6 +60,21 @@ func chooseIDs() ids {
 	return ids{Identity: isolation.Identity{Inside: inside, Outside: self}}
 }
 
+// check refuses a guest that would be the host's root under another number. Even with no
+// capabilities, that id may write to much of /proc and /sys.
+func (i ids) check() error {
+	info, err := os.Stat("/proc/sys")
+	if err != nil {
+		return fmt.Errorf("a sandbox needs /proc: %w", err)
+	}
+	// The host's root owns that folder; where it has no id, it shows as nobody.
+	if root := files.OwnerOf(info).UID; root == i.Outside.UID && root != nobody {
+		return errors.New("you are the host's root in a user namespace that has no other user for the sandbox; " +
+			"run Paddock outside that namespace, or as an ordinary user")
+	}
+	return nil
+}
+
 // mapTo writes the id maps of a new user namespace, in which owner stands for the guest's host id.
 func (i ids) mapTo(pid int, owner files.Owner) error {
 	write := func(name, contents string) error {

@@ -56,7 +56,7 @@ func awaitEnd(pid int, born string) error {
 	const patienceMillis = 30_000
 	process, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
-		return nil //nolint:nilerr // It has gone.
+		return nil // It has gone.
 	}
 	defer unix.Close(process)
 	if born == "" || birth(pid) != born {

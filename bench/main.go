@@ -1,0 +1,136 @@
+// Bench measures Paddock beside its peers. Each figure is the median of runs that take turns,
+// so that whatever else the machine does falls on all alike.
+//
+//	go run ./bench [start] [build] [memory] [review]
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/files"
+)
+
+// bench is a scratch folder with Paddock's program and state in it.
+type bench struct {
+	folder, paddock string
+	rounds          int
+	projects        map[string]string
+	missed          bool
+}
+
+func main() {
+	log.SetFlags(0)
+	b := &bench{projects: map[string]string{}}
+	flag.StringVar(&b.paddock, "paddock", "", "the program to measure (default: build ./cmd/paddock)")
+	flag.IntVar(&b.rounds, "rounds", 200, "runs of each short command; reviews take a tenth, and builds a twentieth")
+	flag.Parse()
+	if err := b.run(flag.Args()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func (b *bench) run(names []string) (err error) {
+	parts := map[string]func() error{"start": b.start, "build": b.build, "memory": b.memory, "review": b.review}
+	if len(names) == 0 {
+		names = []string{"start", "memory", "review", "build"}
+	}
+	if b.folder, err = os.MkdirTemp("/var/tmp", "paddock-bench-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, files.RemoveAll(b.folder)) }()
+	if err := os.Setenv("PADDOCK_HOME", filepath.Join(b.folder, "state")); err != nil {
+		return err
+	}
+	if b.paddock == "" {
+		b.paddock = filepath.Join(b.folder, "paddock")
+		if err := shell(".", "CGO_ENABLED=0 go build -o "+b.paddock+" ./cmd/paddock"); err != nil {
+			return err
+		}
+	}
+	fmt.Println("| Measure | Paddock | Beside | Ratio | Target |\n|---|---|---|---|---|")
+	for _, name := range names {
+		if parts[name] == nil {
+			return fmt.Errorf("%q is not one of start, memory, review, build", name)
+		}
+		if err := parts[name](); err != nil {
+			return err
+		}
+	}
+	if b.missed {
+		return errors.New("a target was missed")
+	}
+	return nil
+}
+
+func shell(folder, script string) error {
+	command := exec.Command("sh", "-ec", script)
+	command.Dir = folder
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", script, err, output)
+	}
+	return nil
+}
+
+// contender is a command to time. before is a script that is not timed.
+type contender struct {
+	folder, before string
+	args           []string
+}
+
+// race runs the contenders in turn, once unmeasured, and gives the median time of each.
+func race(rounds int, contenders ...contender) ([]time.Duration, error) {
+	times := make([][]time.Duration, len(contenders))
+	for round := range rounds + 1 {
+		for i, c := range contenders {
+			if c.before != "" {
+				if err := shell(c.folder, c.before); err != nil {
+					return nil, err
+				}
+			}
+			// The kernel takes namespaces apart in the background, which must not fall on the next in line.
+			time.Sleep(20 * time.Millisecond)
+			command := exec.Command(c.args[0], c.args[1:]...)
+			command.Dir = c.folder
+			start := time.Now()
+			if err := command.Run(); err != nil {
+				return nil, fmt.Errorf("%q in %s: %w", c.args, c.folder, err)
+			}
+			if round > 0 {
+				times[i] = append(times[i], time.Since(start))
+			}
+		}
+	}
+	medians := make([]time.Duration, len(times))
+	for i := range times {
+		slices.Sort(times[i])
+		medians[i] = times[i][len(times[i])/2]
+	}
+	return medians, nil
+}
+
+// row prints a comparison. A zero target is none.
+func (b *bench) row(measure string, ours time.Duration, peer string, theirs time.Duration, target float64) {
+	ratio := float64(ours) / float64(theirs)
+	fmt.Printf("| %s | %s | %s: %s | %.2f | %s |\n", measure, milliseconds(ours), peer, milliseconds(theirs), ratio, b.judge(ratio, target, ""))
+}
+
+func (b *bench) judge(value, target float64, unit string) string {
+	switch {
+	case target == 0:
+		return ""
+	case value > target:
+		b.missed = true
+		return fmt.Sprintf("%g%s, **missed**", target, unit)
+	}
+	return fmt.Sprintf("%g%s", target, unit)
+}
+
+func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// layouts give the folder of each file of a git project. The first has 1,000 files, the others
+// 200,000. Start-up looks at each folder near the top, so the wide one is the harder case.
+var layouts = map[string]struct {
+	files  int
+	folder func(file int) string
+}{
+	"small": {1000, func(i int) string { return fmt.Sprint(i / 100) }},
+	"deep":  {200_000, func(i int) string { return fmt.Sprintf("%d/%d/%d", i/10_000, i/1000%10, i/100%10) }},
+	"wide":  {200_000, func(i int) string { return fmt.Sprint(i / 100) }},
+}
+
+func write(path, contents string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(contents), 0o644)
+}
+
+// project makes the project of a layout, once.
+func (b *bench) project(name string) (string, error) {
+	if folder, made := b.projects[name]; made {
+		return folder, nil
+	}
+	folder := filepath.Join(b.folder, name)
+	for i := range layouts[name].files {
+		if err := write(filepath.Join(folder, layouts[name].folder(i), fmt.Sprint("file", i)), "line\n"); err != nil {
+			return "", err
+		}
+	}
+	b.projects[name] = folder
+	return folder, shell(folder, `git init -q; git add -A; git -c user.name=bench -c user.email=bench@localhost -c gc.auto=0 commit -qm all
+		echo KEY=value > .env; sync -f .`)
+}
+
+const (
+	sourceFiles      = 60
+	functionsPerFile = 30
+)
+
+// repeat joins a template that is filled in with each number below n.
+func repeat(n int, template string) string {
+	var out strings.Builder
+	for i := range n {
+		out.WriteString(strings.ReplaceAll(template, "#N", fmt.Sprint(i)))
+	}
+	return out.String()
+}
+
+func (b *bench) cProject() (string, error) {
+	folder := filepath.Join(b.folder, "c")
+	for i := range sourceFiles {
+		body := repeat(functionsPerFile, fmt.Sprintf(
+			"int f%d_#N(const char *s) { int n = 0; for (size_t i = 0; i < strlen(s); i++) n = n * #N + s[i]; return printf(\"%%d\", n); }\n", i))
+		if err := write(fmt.Sprintf("%s/part%d.c", folder, i), "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n"+body); err != nil {
+			return "", err
+		}
+	}
+	if err := write(folder+"/main.c", "int main(void) { return 0; }\n"); err != nil {
+		return "", err
+	}
+	return folder, write(folder+"/Makefile", "CFLAGS = -O2\nmain: $(patsubst %.c,%.o,$(wildcard *.c))\n")
+}
+
+func (b *bench) goProject() (string, error) {
+	folder := filepath.Join(b.folder, "go")
+	for i := range sourceFiles {
+		body := repeat(functionsPerFile, "func F#N(s string) string { return fmt.Sprint(strings.Fields(s), #N, stamp.Value) }\n")
+		source := fmt.Sprintf("package part%d\nimport (\"fmt\"; \"strings\"; \"example/stamp\")\n%s", i, body)
+		if err := write(fmt.Sprintf("%s/part%d/part.go", folder, i), source); err != nil {
+			return "", err
+		}
+	}
+	main := "package main\n" + repeat(sourceFiles, "import \"example/part#N\"\n") + "func main() {\n" + repeat(sourceFiles, "part#N.F0(\"\")\n") + "}\n"
+	if err := write(folder+"/main.go", main); err != nil {
+		return "", err
+	}
+	return folder, write(folder+"/go.mod", "module example\n\ngo 1.21\n")
+}
