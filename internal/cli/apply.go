@@ -33,11 +33,7 @@ The exit status is 3 if you changed the same files meanwhile, and nothing was ap
 			if err != nil {
 				return err
 			}
-			kept, err := s.Changes(record)
-			if err != nil {
-				return err
-			}
-			if err := s.checkPaths(kept, record, paths); err != nil {
+			if _, err := s.changesAt(record, paths); err != nil {
 				return err
 			}
 			return s.apply(record, options)

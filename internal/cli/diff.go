@@ -36,11 +36,8 @@ func newDiff() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			kept, err := s.Changes(record)
+			kept, err := s.changesAt(record, paths)
 			if err != nil {
-				return err
-			}
-			if err := s.checkPaths(kept, record, paths); err != nil {
 				return err
 			}
 			if flags.Paths = paths; kept.Summary().Empty() && !flags.nameStatus {

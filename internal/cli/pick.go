@@ -90,15 +90,19 @@ func (s session) splitTarget(command *cobra.Command, args []string) (name string
 	return name, paths, nil
 }
 
-// checkPaths refuses a path that matches no pending change, which may be a mistyped sandbox.
-func (s session) checkPaths(kept *changes.Kept, record state.Record, paths []string) error {
+// changesAt gives a sandbox's changes. It refuses a path that matches none, which may be a mistyped sandbox.
+func (s session) changesAt(record state.Record, paths []string) (*changes.Kept, error) {
+	kept, err := s.Changes(record)
+	if err != nil {
+		return nil, err
+	}
 	for _, path := range paths {
 		if len(kept.Status(changes.Filter{Paths: []string{path}, Ignored: true})) == 0 {
 			typed, _ := filepath.Rel(s.Folder, path)
-			return fmt.Errorf("%s names no sandbox, and no pending change of %s; see `paddock ls` and `paddock diff --name-status`", text.Path(typed), record.Name)
+			return nil, fmt.Errorf("%s names no sandbox, and no pending change of %s; see `paddock ls` and `paddock diff --name-status`", text.Path(typed), record.Name)
 		}
 	}
-	return nil
+	return kept, nil
 }
 
 // completeSandbox offers the sandboxes' names for the first argument. It changes nothing on disk.
