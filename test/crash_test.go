@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
 // killDuring kills a command some time after its journal appears, and reports whether it was still at work.
@@ -60,6 +62,18 @@ func TestAKilledApplyOrUndoIsCompletedOrRolledBack(t *testing.T) {
 		}
 		w.try(`git fsck --no-dangling; find .git -name '*.lock'`).prints()
 	})
+}
+
+func TestFilesClearedAwayAfterAKilledApplyArePendingAgain(t *testing.T) {
+	t.Parallel()
+	w := ordinaryWorld(t)
+	inside := w.run(`for i in $(seq 1500); do echo $i > $i; done; ` + describeTree).exits(0).output()
+	p := w.start("apply")
+	w.eventually(func() bool { return files.Exists(w.project+"/1") || !isAlive(p.Process.Pid) }, "the first file")
+	_ = p.Process.Kill()
+	p.wait()
+	w.sh(`rm -f .paddock-*; paddock apply || test -z "$(paddock diff --name-status)"`)
+	w.equal("the project", w.tree(), inside)
 }
 
 func TestAFullDiskDuringApplyLosesNothing(t *testing.T) {

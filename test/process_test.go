@@ -37,6 +37,7 @@ func TestStreamsStayApartOrInOrder(t *testing.T) {
 		w.try(`paddock run -- sh -c 'for i in $(seq 200); do echo $i; echo $i >&2; done' 2>&1 | uniq | wc -l`).prints("200")
 		w.try(`echo 'echo from a shell' | paddock run`).prints("from a shell")
 		w.try(`{ paddock run -- yes || echo $? >&2; } | head -1`).prints("y").says("141")
+		w.try(`paddock run -- echo lost > /dev/full`).exits(125).says("output was lost")
 		w.try(`seq 3 > ../list; while read n; do paddock run -- echo $n; done < ../list`).prints("1", "2", "3")
 	})
 }

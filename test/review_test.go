@@ -102,6 +102,17 @@ func TestFilesThatOnlyTheirOwnerCouldOpenComeBack(t *testing.T) {
 	})
 }
 
+func TestAChangeInAReadOnlyFolderIsApplied(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.sh(`mkdir vendor; touch vendor/old; chmod 555 vendor`)
+		before := w.tree()
+		inside := w.run(`chmod u+w vendor; rm vendor/old; echo x > vendor/new; chmod u-w vendor; `+describeTree, "--changes", "apply").exits(0).output()
+		w.equal("the project after apply", w.tree(), inside)
+		w.paddock("undo").exits(0)
+		w.equal("the project after undo", w.tree(), before)
+	})
+}
+
 // Field case 4.
 func TestIgnoredFilesAreCountedAndLeft(t *testing.T) {
 	eachUser(t, func(w *world) {
@@ -323,7 +334,7 @@ func TestACommandThatChangesSomethingNeverGuessesTheSandbox(t *testing.T) {
 
 func TestCollectingKeepsWhatWaitsAndWhatCanBeUndone(t *testing.T) {
 	eachUser(t, func(w *world) {
-		w.run(`true`).exits(0)
+		w.run(`mkfifo pipe`).exits(0)
 		w.run(`touch applied`, "--changes", "apply", "--name", "applied").exits(0)
 		w.run(`touch waiting`, "--name", "waiting").exits(0)
 		_, resume := w.pause("", "", "--name", "live")

@@ -17,8 +17,7 @@ func TestAFolderOfTheProjectCanBeRenamed(t *testing.T) {
 		inside := w.run(`python3 -c 'import os; os.rename("src", "lib")'; probe exchange docs other; (cd lib; probe rename deep/ ../deep)
 			test "$(date -r lib/main.c +%Y)" = 2001; test ! -e src
 			`+describeTree).exits(0).has("./deep/locked d 555", "./docs/o f").output()
-		w.sh(`chmod 755 src/deep/locked`)
-		w.paddock("apply", "--force").exits(0)
+		w.paddock("apply").exits(0)
 		w.equal("the project after apply", w.tree(), inside)
 	})
 }

@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -27,8 +28,8 @@ type Options struct {
 // Result is what an apply or an undo did.
 type Result struct {
 	// Files counts the changes that were carried out.
-	Files    int
-	Outcomes []commits.Outcome
+	Files int
+	Plans []commits.Plan
 	// Held are the changes that were asked for and held back, and Ignored counts those left.
 	Held    []Line
 	Ignored int
@@ -60,23 +61,15 @@ func (k *Kept) Apply(o Options, lock *os.File) (Result, error) {
 		return Result{}, err
 	}
 	defer t.host.close()
-	t.Batch = batch{Time: time.Now(), Whole: len(o.Paths) == 0 && !o.CommitsOnly && len(k.PendingWork()) > 0}
+	t.Batch.Time = time.Now()
 	if !o.CommitsOnly {
 		if err := t.planApply(k.choose(o), o.Force); err != nil {
 			return Result{}, err
 		}
 	}
-	var outcomes []commits.Outcome
-	for _, work := range k.PendingWork() {
-		move, moved, err := t.git.Plan(work, o.Name, t.Batch.Whole)
-		if err == nil && !move.Empty() {
-			t.Batch.Moves = append(t.Batch.Moves, move)
-			err = errors.Join(move.Locked(), t.git.Import(work, k.folder))
-		}
-		if err != nil {
-			return Result{}, fmt.Errorf("%w; nothing was changed", err)
-		}
-		outcomes = append(outcomes, moved...)
+	plans, heldWork, err := t.planWork(o)
+	if err != nil {
+		return Result{}, fmt.Errorf("%w; nothing was changed", err)
 	}
 	result := Result{}
 	if len(t.Batch.Steps) > 0 || len(t.Batch.Moves) > 0 || t.Batch.Whole {
@@ -84,7 +77,7 @@ func (k *Kept) Apply(o Options, lock *os.File) (Result, error) {
 			return Result{}, err
 		}
 	}
-	result.Outcomes = outcomes
+	result.Plans, result.Held = plans, heldWork
 	for _, line := range k.Status(Filter{Paths: o.Paths, Ignored: true}) {
 		switch {
 		case o.CommitsOnly:
@@ -95,6 +88,30 @@ func (k *Kept) Apply(o Options, lock *os.File) (Result, error) {
 		}
 	}
 	return result, nil
+}
+
+// planWork adds the moves of git's refs and index. It also gives a Line for each that is held.
+func (t *transaction) planWork(o Options) (plans []commits.Plan, held []Line, err error) {
+	whole := len(o.Paths) == 0 && !o.CommitsOnly
+	t.Batch.Whole = whole && len(t.kept.PendingWork()) > 0
+	for _, work := range t.kept.PendingWork() {
+		isHeld := whole && work.Held != "" && !o.Held
+		plan, err := t.git.Plan(work, t.kept.folder, o.Name, whole && !isHeld)
+		if err := cmp.Or(err, plan.Locked()); err != nil {
+			return nil, nil, err
+		}
+		if isHeld {
+			held = append(held, Line{Change: Change{Held: work.Held}, Name: "git's branches and index"})
+		}
+		// What is only staged has no ref, so it stays pending until the index can take it.
+		if isHeld || plan.Stays != "" && len(work.Unseen) > 0 {
+			t.Batch.Whole = false
+		}
+		if plans = append(plans, plan); !plan.Empty() {
+			t.Batch.Moves = append(t.Batch.Moves, plan.Move)
+		}
+	}
+	return plans, held, nil
 }
 
 // choose gives the indexes of the changes that the options pick, and of those that they need.
@@ -186,8 +203,9 @@ func Recover(folder string, lock func() (*os.File, error)) (string, error) {
 	}
 	result, err := t.commit()
 	message := "completed an interrupted " + what
-	for _, skipped := range result.Skipped {
-		message += fmt.Sprintf("\n  left %s: %s", text.Path(skipped.Name), skipped.Reason)
+	if skipped := result.Skipped; len(skipped) > 0 {
+		message += fmt.Sprintf(", but for %s, first %s: %s; `paddock diff` shows what is pending",
+			text.Count(len(skipped), "path"), text.Path(skipped[0].Name), skipped[0].Reason)
 	}
 	return message, err
 }

@@ -54,7 +54,8 @@ type classifier struct {
 }
 
 // Classify marks the changes that git ignores and those that must be held, by the host's rules.
-func (s *Set) Classify(repos []gitrepo.Repo, user gitrepo.User) error {
+// folder has the new contents, and hidden are the paths that the guest did not see.
+func (s *Set) Classify(folder string, repos []gitrepo.Repo, user gitrepo.User, hidden []string) error {
 	parents := s.parents()
 	for _, parent := range parents {
 		if parent >= 0 {
@@ -79,6 +80,7 @@ func (s *Set) Classify(repos []gitrepo.Repo, user gitrepo.User) error {
 			s.Changes[parent].Held = cmp.Or(s.Changes[parent].Held, change.Held)
 		}
 	}
+	c.classifyStaged(folder, hidden)
 	return nil
 }
 
@@ -99,8 +101,15 @@ func (s *Set) markIgnored(repos []gitrepo.Repo, user gitrepo.User) error {
 		}
 	}
 	tracked, err := gitrepo.Tracked(repos, known, gitrepo.CurrentIndex)
-	for i := range s.Changes {
-		s.Changes[i].Ignored = s.Changes[i].Ignored && !tracked[s.HostPath(s.Changes[i])]
+	// What the guest added by force is tracked once its commit is in.
+	staged := map[string]bool{}
+	for _, work := range s.Work {
+		for _, change := range work.Index {
+			staged[filepath.Join(work.Repo.WorkTree, string(change.Path))] = true
+		}
+	}
+	for i, c := range s.Changes {
+		s.Changes[i].Ignored = c.Ignored && tracked[s.HostPath(c)] == "" && !staged[s.HostPath(c)]
 	}
 	return err
 }

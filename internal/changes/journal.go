@@ -149,12 +149,16 @@ func (t *transaction) writeTemp(s step) error {
 	return root.Chmod(temp, fileMode(s.To.Mode))
 }
 
-func (t *transaction) writeContents(s step) error {
-	source := t.kept.newPath(Change{Root: s.Root, Path: s.Path})
+// contents gives our file that has what a step writes.
+func (t *transaction) contents(s step) string {
 	if t.Undo {
-		source = t.kept.undoPath(t.Number, s.Change)
+		return t.kept.undoPath(t.Number, s.Change)
 	}
-	from, err := files.Open(source)
+	return t.kept.newPath(Change{Root: s.Root, Path: s.Path})
+}
+
+func (t *transaction) writeContents(s step) error {
+	from, err := files.Open(t.contents(s))
 	if err != nil {
 		return err
 	}
@@ -237,7 +241,10 @@ func (t *transaction) record() (Result, error) {
 			result.Skipped = append(result.Skipped, Conflict{t.kept.Name(Change{Root: s.Root, Path: s.Path}), s.Skipped})
 			continue
 		}
-		if s.Change >= 0 && !t.kept.Changes[s.Change].implied() {
+		if s.Change < 0 && s.From == s.To {
+			continue
+		}
+		if s.Change >= 0 && !s.Idle && !t.kept.Changes[s.Change].implied() {
 			result.Files++
 		}
 		s.Seen, s.Temp = stamp{}, ""

@@ -133,6 +133,7 @@ func (k *Kept) Summary() Summary {
 			s.Held++
 		}
 	}
+	s.Git = k.Stranded && !k.history.WorkDiscarded
 	for _, work := range k.PendingWork() {
 		most := 0
 		for _, ref := range work.Refs {
@@ -204,7 +205,7 @@ func (k *Kept) Discard() error {
 		}
 	}
 	k.history.Discarded = append(k.history.Discarded, dropped...)
-	k.history.WorkDiscarded = k.history.WorkDiscarded || len(k.PendingWork()) > 0
+	k.history.WorkDiscarded = k.history.WorkDiscarded || k.Summary().Git
 	if err := k.saveHistory(); err != nil {
 		return err
 	}

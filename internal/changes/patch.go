@@ -3,7 +3,7 @@ package changes
 import (
 	"bytes"
 	"compress/zlib"
-	"crypto/sha1" //nolint:gosec // It is git's name for a blob, not a protection.
+	"crypto/sha1"
 	"encoding/ascii85"
 	"fmt"
 	"io"
@@ -12,6 +12,7 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/gitrepo"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
@@ -128,10 +129,7 @@ func blobName(s *side) string {
 	if s == nil {
 		return strings.Repeat("00", sha1.Size)
 	}
-	hash := sha1.New() //nolint:gosec // See the import.
-	fmt.Fprintf(hash, "blob %d\x00", len(s.data))
-	hash.Write(s.data)
-	return fmt.Sprintf("%x", hash.Sum(nil))
+	return gitrepo.BlobName(sha1.Size, int64(len(s.data)), bytes.NewReader(s.data))
 }
 
 // literal encodes a whole file as a hunk of a binary patch: deflated, then in git's base 85.

@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -13,7 +14,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
-var errEditedMeanwhile = errors.New("it was edited meanwhile")
+var errEditedMeanwhile = errors.New("it, or its temporary copy, was changed meanwhile")
 
 // place puts the staged entries where they belong. It may have been interrupted before, and
 // the user may have worked on since, so each step looks at what is there.
@@ -122,8 +123,16 @@ func (t *transaction) replacedAbove(s step) bool {
 }
 
 func (t *transaction) put(s step) error {
-	if !t.staged(s) {
+	if s.Temp == "" {
 		return nil
+	}
+	if !t.staged(s) {
+		// Either it was placed before an interruption, or somebody has cleared it away since.
+		current, _, err := Describe(t.host[s.Root], string(s.Path))
+		if current.Kind == Folder && s.To.Kind == Folder || t.holds(s.place(), current, s.To, t.contents(s)) {
+			return nil
+		}
+		return cmp.Or(err, errEditedMeanwhile)
 	}
 	switch same, info, err := t.unchanged(s); {
 	case err != nil:

@@ -14,7 +14,7 @@ import (
 
 // step turns one path of the host's From one entry To another.
 type step struct {
-	// Change is its index in the Set, or -1 for a folder that had to be made again.
+	// Change is its index in the Set, or -1 for a folder that had to be made again, or opened.
 	Change int         `json:"change"`
 	Root   int         `json:"root,omitempty"`
 	Path   text.Raw    `json:"path"`
@@ -89,11 +89,11 @@ func (p *planner) folder(at place) fs.FileInfo {
 }
 
 // holds reports whether the host's entry is the wanted one, whose contents are in a file of ours.
-func (p *planner) holds(at place, current, wanted Entry, contents string) bool {
+func (t *transaction) holds(at place, current, wanted Entry, contents string) bool {
 	if current != wanted || current.Kind != File {
 		return current == wanted
 	}
-	same, _ := SameContents(p.host[at.root], at.path, contents)
+	same, _ := SameContents(t.host[at.root], at.path, contents)
 	return same
 }
 
@@ -169,7 +169,7 @@ func (t *transaction) planUndo(applied batch) error {
 			return fmt.Errorf("%w; nothing was changed", err)
 		}
 		for _, name := range obstacles {
-			p.conflicts = append(p.conflicts, Conflict{name, "moved since the apply"})
+			p.conflicts = append(p.conflicts, Conflict{name, "moved or checked out since the apply"})
 		}
 		t.Batch.Moves = append(t.Batch.Moves, back)
 	}
@@ -188,8 +188,14 @@ func (p *planner) add(s step, current Entry, info fs.FileInfo, remake bool) {
 			p.conflict(at, "its folder is no longer on the host")
 		}
 	}
+	readOnly := func(folder place) bool { return p.folder(folder) != nil && p.folder(folder).Mode()&0o200 == 0 }
+	if i, coming := p.planned[at.parent()]; !s.Idle && at.path != "." && readOnly(at.parent()) && (!coming || p.Batch.Steps[i].Idle) {
+		// A step that keeps the mode has the folder opened for the time being.
+		mode, status, _ := p.look(at.parent())
+		p.add(step{Change: -1, Root: s.Root, Path: text.Raw(at.parent().path), To: mode}, mode, status, false)
+	}
 	anchor := at.parent()
-	for p.folder(anchor) == nil && anchor.path != "." {
+	for (p.folder(anchor) == nil || readOnly(anchor)) && anchor.path != "." {
 		anchor = anchor.parent()
 	}
 	if creates {

@@ -106,6 +106,8 @@ type Set struct {
 	Work    []commits.Work `json:"work,omitempty"`
 	// Notes tell of what could not be captured.
 	Notes []text.Raw `json:"notes,omitempty"`
+	// Stranded means that some commits exist only in the guest's own git folder.
+	Stranded bool `json:"stranded,omitempty"`
 }
 
 // FilesFolder gives the folder that holds the new contents below a root.

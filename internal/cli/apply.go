@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
+	"github.com/paddock-sandbox/paddock/internal/commits"
 	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
@@ -33,9 +34,11 @@ The exit status is 3 if you changed the same files meanwhile, and nothing was ap
 			if err != nil {
 				return err
 			}
-			if _, err := s.changesAt(record, paths); err != nil {
+			kept, err := s.changesAt(record, paths)
+			if err != nil {
 				return err
 			}
+			sayNotes(kept)
 			return s.apply(record, options)
 		}),
 	}
@@ -64,12 +67,14 @@ func (s session) apply(record state.Record, options changes.Options) error {
 	switch {
 	case result.Files > 0:
 		say("applied %s from %s; `paddock undo %[2]s` takes that back", text.Count(result.Files, "changed file"), record.Name)
-	case len(result.Outcomes) == 0 && len(result.Held) == 0 && !options.CommitsOnly:
+	case len(result.Plans) == 0 && len(result.Held) == 0 && !options.CommitsOnly:
 		say("%s has no changed files to apply", record.Name)
-	case len(result.Outcomes) == 0 && options.CommitsOnly:
+	case len(result.Plans) == 0 && options.CommitsOnly:
 		say("%s has no commits to bring in", record.Name)
 	}
-	sayOutcomes(record, result, options)
+	for _, plan := range result.Plans {
+		sayPlan(record, plan, options)
+	}
 	if result.Ignored > 0 {
 		say("left %s; --ignored applies them", text.Count(result.Ignored, "ignored file"))
 	}
@@ -86,22 +91,36 @@ func (s session) apply(record state.Record, options changes.Options) error {
 	return exitStatus(statusHeld)
 }
 
-func sayOutcomes(record state.Record, result changes.Result, options changes.Options) {
-	for _, outcome := range result.Outcomes {
-		what := describeRef(outcome.Ref) + inRepository(record.Project, outcome.Repo.WorkTree)
-		ref := text.Line(strings.TrimPrefix(outcome.Kept, "refs/"))
+func sayPlan(record state.Record, plan commits.Plan, options changes.Options) {
+	where, advice := inRepository(record.Project, plan.Repo.WorkTree), ""
+	for _, outcome := range plan.Outcomes {
+		what, ref := describeRef(outcome.Ref)+where, text.Line(strings.TrimPrefix(outcome.Kept, "refs/"))
 		switch {
 		case outcome.Moved:
 			say("brought in: %s", what)
-		case outcome.Ref.Added == 0 || len(options.Paths) > 0:
-			say("%s: see %s", what, ref)
-		case options.CommitsOnly || result.Files == 0:
-			say("%s: `git merge %s` brings that in", what, ref)
+		case outcome.Ref.Added > 0 && options.CommitsOnly:
+			say("%s: `git merge %s` brings that in, and then you can discard %s", what, shellWord(ref), record.Name)
 		default:
-			say("%s: now at %s; your branch stays, since you have worked on it meanwhile, and the files are uncommitted.\n"+
-				"To merge instead: paddock undo %s && paddock apply --commits %[3]s && git merge %[2]s", what, ref, record.Name)
+			say("%s: now at %s", what, ref)
+		}
+		if outcome.CheckedOut && outcome.Ref.Added > 0 && where == "" {
+			advice = fmt.Sprintf("\nTo merge instead: paddock undo %s && paddock apply --commits %[1]s && git merge %s", record.Name, shellWord(ref))
 		}
 	}
+	switch {
+	case plan.Stays != "":
+		say("your branch stays as it is%s, because %s; the applied files are uncommitted%s", where, plan.Stays, advice)
+	case len(plan.Outcomes) == 0 && !plan.Empty():
+		say("brought in what was staged or checked out%s", where)
+	}
+}
+
+// shellWord quotes a name of the guest's choosing for a command that the user may paste.
+func shellWord(word string) string {
+	if strings.ContainsAny(word, "!\"#$&'()*;<>?[\\]`{|}~ ") {
+		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return word
 }
 
 func listConflicts(conflicts []changes.Conflict) string {

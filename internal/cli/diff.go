@@ -130,6 +130,15 @@ func describeWork(kept *changes.Kept, detailed bool) []string {
 		if len(work.Refs) == 0 && len(work.Index) > 0 {
 			lines = append(lines, text.Count(len(work.Index), "path")+" staged or unstaged"+where)
 		}
+		for _, path := range work.Unseen {
+			lines = append(lines, text.Path(string(path))+": git has other contents for it than the file, and those are not shown")
+		}
+		if work.Unfinished != "" {
+			lines = append(lines, "ended in the middle of "+work.Unfinished+where)
+		}
+		if work.Held != "" {
+			lines = append(lines, "git's branches and index"+where+": held, because "+text.Line(work.Held))
+		}
 	}
 	return lines
 }

@@ -97,13 +97,16 @@ func (s session) exec(record state.Record, args []string, timeout time.Duration)
 	})
 	exited, err := process.Wait()
 	status := int(cutShort.Load())
-	signals.finishAfter(func() { relay.Finish(err != nil || exited.Signal != 0) })
+	lost := signals.finishRelay(relay, exited, err)
 	switch {
 	case status == strike.Status():
 		say("the time limit of %s ended the command; --timeout raises it", policy.FormatLimit(control.Timeout, strike.Value))
 	case err != nil:
 		say("the sandbox %s ended before the command did", record.Name)
 		status = 128 + int(unix.SIGKILL)
+	case lost != nil:
+		say("%v", lost)
+		status = cmp.Or(status, exited.Status, channel.StatusSetupFailed)
 	}
 	return exitStatus(cmp.Or(status, exited.Status))
 }

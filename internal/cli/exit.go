@@ -59,7 +59,7 @@ type runResult struct {
 	fate string
 }
 
-func (s session) handleChanges(result *runResult, action string) error {
+func (s session) handleChanges(result *runResult, action string, beforeAsking func()) error {
 	record := result.record
 	if !changes.IsKept(s.Store.Sandbox(record.ID)) {
 		return nil
@@ -73,15 +73,16 @@ func (s session) handleChanges(result *runResult, action string) error {
 	if result.summary.Empty() {
 		return nil
 	}
+	result.fate = "kept"
 	reviewable := len(result.lines) > 0 || result.summary.Git
 	switch {
 	case action == actionApply && record.End.Cause != state.Exited:
 		say("not applying work that was cut short")
 		action = actionKeep
 	case action == actionAsk && reviewable && canAsk():
+		beforeAsking()
 		action = s.ask(record, kept)
 	}
-	result.fate = "kept"
 	switch {
 	case action == actionDiscard:
 		result.fate = "discarded"

@@ -109,6 +109,13 @@ func (r *report) write(result runResult) error {
 	return r.save(d)
 }
 
+// writeDraft writes a report that a later one may replace, which a stream does not allow.
+func (r *report) writeDraft(result runResult) {
+	if r.stream == nil {
+		_ = r.write(result)
+	}
+}
+
 func (r *report) writeRefusal(reason error) error {
 	d := newDescription(state.Record{End: &state.End{Cause: state.Failed, Status: channel.StatusSetupFailed}}, changes.Summary{})
 	d.Error = reason.Error()

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -156,7 +157,8 @@ func (s session) run(flags *runFlags, args []string) error {
 	record.End = &outcome.End
 	result := runResult{record: record, strikes: outcome.Strikes}
 	if err == nil {
-		err = s.handleChanges(&result, action)
+		// Ctrl-C at the prompt must not cost the report.
+		err = s.handleChanges(&result, action, func() { report.writeDraft(result) })
 	}
 	if err != nil {
 		say("%v", err)
@@ -212,8 +214,12 @@ func (s session) supervise(box *sandbox.Sandbox, args []string, signals *signalR
 		outcome, err = box.Close(exited, failure)
 		closed <- err
 	}()
-	signals.finishAfter(func() { relay.Finish(failure != nil || exited.Signal != 0) })
+	lost := signals.finishRelay(relay, exited, failure)
 	err := <-closed
+	if lost != nil {
+		say("%v", lost)
+		outcome.Status = cmp.Or(outcome.Status, channel.StatusSetupFailed)
+	}
 	if outcome.Cause == state.Failed {
 		say("the sandbox ended before the command did: %v", failure)
 	}

@@ -97,11 +97,10 @@ func (r *signalRouter) finish() {
 	r.release(usualEffect)
 }
 
-// finishAfter lets restore give the terminal back before a signal can end us, unless a reader
-// that has stalled keeps it from returning.
-func (r *signalRouter) finishAfter(restore func()) {
-	timer := time.AfterFunc(time.Second, r.finish)
-	defer timer.Stop()
-	restore()
-	r.finish()
+// finishRelay gives the terminal back before a signal can end us, unless a reader that has
+// stalled keeps that from happening.
+func (r *signalRouter) finishRelay(relay *stdio.Relay, exited channel.Exited, failure error) error {
+	defer r.finish()
+	defer time.AfterFunc(time.Second, r.finish).Stop()
+	return relay.Finish(failure != nil || exited.Signal != 0)
 }

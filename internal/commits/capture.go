@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
@@ -28,6 +27,7 @@ const (
 	MaxRefs      = 1000
 	mostSubjects = 20
 	maxStateFile = 1 << 30
+	maxNoteFile  = 1 << 20
 )
 
 // Work is what a guest did to one repository.
@@ -41,6 +41,14 @@ type Work struct {
 	IndexDigest string `json:"index_digest"`
 	// Pack is the name of the file with the new objects, if there are any.
 	Pack string `json:"pack,omitempty"`
+	// Unfinished is the operation that the guest was in the middle of.
+	Unfinished string `json:"unfinished,omitempty"`
+	// Broken are refs that led to no object, and were left out.
+	Broken []text.Raw `json:"broken,omitempty"`
+	// Unseen are staged paths whose contents are not those of their files, and so are in no diff.
+	Unseen []text.Raw `json:"unseen,omitempty"`
+	// Held is the reason why the branches and the index need a person's review, if they do.
+	Held string `json:"held,omitempty"`
 }
 
 // Ref is a ref that the guest made or moved.
@@ -76,6 +84,41 @@ type Source struct {
 	Before, After Files
 	// Objects holds what the guest wrote below "objects".
 	Objects Files
+	// Leads holds what the guest wrote at LeadPaths.
+	Leads Files
+}
+
+// LeadPaths lists the files, and folders of files, that can be all that leads to some commits:
+// older stashes, the stash of a rebase or merge, and the HEAD of other work trees.
+func LeadPaths(repo gitrepo.Repo) []string {
+	return []string{
+		filepath.Join(repo.CommonDir, "logs/refs/stash"), filepath.Join(repo.CommonDir, "worktrees"), filepath.Join(repo.GitDir, "MERGE_AUTOSTASH"),
+		filepath.Join(repo.GitDir, "rebase-merge/autostash"), filepath.Join(repo.GitDir, "rebase-apply/autostash"),
+	}
+}
+
+// leads gives a Ref for each new commit that the Leads name.
+func (s Source) leads() []Ref {
+	var refs []Ref
+	for _, path := range slices.Sorted(maps.Keys(s.Leads)) {
+		kind := "stash"
+		if !strings.HasSuffix(strings.ToLower(path), kind) {
+			if kind = "worktree"; filepath.Base(path) != "HEAD" || filepath.Base(filepath.Dir(filepath.Dir(path))) != "worktrees" {
+				continue
+			}
+		}
+		written, _ := files.Read(s.Leads[path], maxNoteFile)
+		hosts, _ := files.Read(path, maxNoteFile)
+		for line := range strings.Lines(string(written)) {
+			// A log has the old value and then the new one.
+			fields := strings.Fields(line + " -")
+			name := fields[min(len(fields)/3, 1)]
+			if len(name) == 2*s.Repo.HashSize() && strings.Trim(name, "0123456789abcdef") == "" && !strings.Contains(string(hosts), name) {
+				refs = append(refs, Ref{Name: text.Raw(fmt.Sprintf("refs/%s-%s", kind, name[:7])), New: name})
+			}
+		}
+	}
+	return refs
 }
 
 // Capture gives what the guest did, or nil if that is nothing. It writes the objects to pack,
@@ -97,7 +140,7 @@ func Capture(source Source, scratch, pack string) (*Work, error) {
 	if err != nil {
 		return nil, err
 	}
-	work, known, err := compare(before, after)
+	work, known, err := compare(before, after, source.leads())
 	if err != nil || work == nil {
 		return nil, err
 	}
@@ -118,9 +161,8 @@ type capture struct {
 func (c capture) stage(name string, state Files) (git, error) {
 	common := filepath.Join(c.scratch, name)
 	g := git{program: c.program, gitDir: common, workTree: c.scratch}
-	config := append(gitrepo.Config{{Section: "core", Key: "repositoryformatversion", Value: "1"}}, c.Repo.Format()...)
 	own := map[string]string{
-		"config": config.String(), "HEAD": "ref: refs/heads/none\n", "refs/.keep": "",
+		"config": storageConfig(c.Repo), "HEAD": "ref: refs/heads/none\n", "refs/.keep": "",
 		"objects/info/alternates": filepath.Join(c.Repo.CommonDir, "objects") + "\n",
 	}
 	if shallow, err := files.Read(filepath.Join(c.Repo.CommonDir, "shallow"), maxStateFile); err == nil {
@@ -180,9 +222,9 @@ func (c capture) addObjects(g git) error {
 }
 
 // compare finds the differences, and lists the objects that the host had at the start.
-func compare(before, after git) (work *Work, known []string, err error) {
-	oldRefs, err1 := before.refs()
-	newRefs, err2 := after.refs()
+func compare(before, after git, leads []Ref) (work *Work, known []string, err error) {
+	oldRefs, err1 := before.readRefs()
+	newRefs, err2 := after.readRefs()
 	oldIndex, err3 := before.index()
 	newIndex, err4 := after.index()
 	if err := errors.Join(err1, err2, err3, err4); err != nil {
@@ -198,107 +240,17 @@ func compare(before, after git) (work *Work, known []string, err error) {
 	if work.After.Branch == "" && work.After != work.Before {
 		work.Refs = append(work.Refs, Ref{Name: detached, Old: work.Before.Commit, New: work.After.Commit})
 	}
+	known = append(slices.Collect(maps.Values(oldRefs.values)), work.Before.Commit)
+	for _, lead := range leads[:min(len(leads), MaxRefs+1)] {
+		if !slices.Contains(known, lead.New) && !slices.ContainsFunc(work.Refs, func(r Ref) bool { return r.New == lead.New }) {
+			work.Refs = append(work.Refs, lead)
+		}
+	}
 	switch {
 	case len(work.Refs) > MaxRefs:
 		return nil, nil, fmt.Errorf("it changed %d refs, and the limit is %d", len(work.Refs), MaxRefs)
 	case len(work.Refs) == 0 && len(work.Index) == 0 && work.After.Branch == work.Before.Branch:
 		return nil, nil, nil
 	}
-	return work, append(slices.Collect(maps.Values(oldRefs.values)), work.Before.Commit), nil
-}
-
-// check packs what the new refs and index entries need, has git rehash and fsck it in a
-// repository that holds nothing else of the guest's, and describes the refs from there.
-func (w *Work) check(after, checked git, known []string, pack string) error {
-	var revisions strings.Builder
-	for _, ref := range w.Refs {
-		revisions.WriteString(ref.New + "\n")
-	}
-	for _, change := range w.Index {
-		for _, entry := range change.To {
-			// A submodule's commit lives in the submodule.
-			if fields := strings.Fields(entry); len(fields) == 3 && fields[0] != "160000" {
-				revisions.WriteString(fields[1] + "\n")
-			}
-		}
-	}
-	// The host may have pruned some of what it had.
-	var present strings.Builder
-	if err := checked.feed(strings.Join(known, "\n")+"\n", &present, "cat-file", "--batch-check=^%(objectname)"); err != nil {
-		return err
-	}
-	var excluded strings.Builder
-	for line := range strings.Lines(present.String()) {
-		if strings.HasPrefix(line, "^") {
-			excluded.WriteString(line)
-		}
-	}
-	if err := w.transfer(after, checked, revisions.String()+excluded.String(), pack); err != nil {
-		return err
-	}
-	for i := range w.Refs {
-		if err := w.Refs[i].describe(checked, excluded.String()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (w *Work) transfer(after, checked git, revisions, pack string) error {
-	const emptyPackHeader = 12
-	file, err := os.Create(pack)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := after.feed(revisions, file, "pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"); err != nil {
-		return err
-	}
-	if info, err := file.Stat(); err == nil && info.Size() > int64(emptyPackHeader+w.Repo.HashSize()) {
-		w.Pack = filepath.Base(pack)
-		if err := errors.Join(file.Sync(), checked.importPack(pack)); err != nil {
-			return err
-		}
-	}
-	// An object filed under a false name has arrived under its true one, so this misses it.
-	return checked.feed(revisions, nil, "rev-list", "--objects", "--quiet", "--stdin")
-}
-
-func (g git) importPack(pack string) error {
-	file, err := os.Open(pack)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return g.stream(file, nil, "index-pack", "--strict", "--stdin")
-}
-
-func (r *Ref) describe(g git, excluded string) error {
-	if !strings.HasPrefix(string(r.Name), branchPrefix) && r.Name != detached {
-		return nil
-	}
-	if kind, err := g.run("cat-file", "-t", r.New); err != nil || kind != "commit" {
-		return errors.Join(err, fmt.Errorf("%s does not name a commit", text.Path(string(r.Name))))
-	}
-	var log strings.Builder
-	if err := g.feed(r.New+"\n"+excluded, &log, "rev-list", "--stdin", "--oneline"); err != nil {
-		return err
-	}
-	for line := range strings.Lines(log.String()) {
-		const longest = 120
-		if r.Added++; r.Added <= mostSubjects {
-			r.Log = append(r.Log, text.Raw(line[:min(len(line)-1, longest)]))
-		}
-	}
-	if r.Old == "" || r.Name == detached {
-		return nil
-	}
-	dropped, err := g.run("rev-list", "--count", r.Old, "^"+r.New)
-	if r.Dropped, _ = strconv.Atoi(dropped); err != nil || r.Dropped == 0 {
-		// If the host has pruned the old value, its branch has moved, and will not be moved again.
-		return nil //nolint:nilerr // See above.
-	}
-	base, err := g.ask("merge-base", r.Old, r.New)
-	r.Unrelated = base == ""
-	return err
+	return work, known, nil
 }

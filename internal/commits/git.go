@@ -22,6 +22,8 @@ import (
 // git runs the git program on one git folder.
 type git struct {
 	program, gitDir, workTree string
+	// commonDir, if set, is where git finds its configuration and the objects.
+	commonDir string
 	// owner is whom root runs it as.
 	owner *syscall.Credential
 	// lock, if set, stays held until git has exited, even if we are killed first.
@@ -38,38 +40,17 @@ func findGit(project string) (string, error) {
 	return "", errors.New("git is not installed on the host")
 }
 
-func hostGit(project string, repo gitrepo.Repo, lock *os.File) (git, error) {
-	g := git{gitDir: repo.GitDir, workTree: repo.WorkTree, lock: lock}
-	info, err := os.Stat(repo.GitDir)
-	if err != nil {
-		return git{}, err
-	}
-	if !files.Exists(repo.WorkTree) {
-		g.workTree = repo.GitDir
-	}
-	if owner := files.OwnerOf(info); os.Geteuid() == 0 && owner.UID != 0 && canReach(owner, repo.GitDir) {
-		g.owner = &syscall.Credential{Uid: uint32(owner.UID), Gid: uint32(owner.GID)}
-	}
-	g.program, err = findGit(project)
-	return g, err
-}
-
-// canReach reports whether a user can get to a folder. If not, as with an archive that root has
-// unpacked in its own home, that user has no say in it either.
-func canReach(user files.Owner, folder string) bool {
-	for ; folder != "/"; folder = filepath.Dir(folder) {
-		if info, err := os.Stat(folder); err == nil && files.OwnerOf(info).UID != user.UID && info.Mode()&0o011 == 0 {
-			return false
-		}
-	}
-	return true
+// storageConfig gives a configuration that has only how a repository stores its data, and the named settings.
+func storageConfig(repo gitrepo.Repo, also ...string) string {
+	own := gitrepo.Config{{Section: "core", Key: "repositoryformatversion", Value: "1"}}
+	return append(own, repo.Only(append(also, "extensions.objectformat", "extensions.refstorage")...)...).String()
 }
 
 func (g git) stream(in io.Reader, out io.Writer, args ...string) error {
 	// What a guest wrote may be built to take for ever, or all memory.
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	defer cancel()
-	settings := []string{"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "-c", "core.fsync=all"}
+	settings := []string{"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.fsync=all"}
 	if g.lock == nil {
 		settings[len(settings)-1] = "core.fsync=none"
 	}
@@ -77,8 +58,11 @@ func (g git) stream(in io.Reader, out io.Writer, args ...string) error {
 	command.Dir = g.workTree
 	command.Env = []string{
 		"GIT_DIR=" + g.gitDir, "GIT_WORK_TREE=" + g.workTree, "PATH=/usr/bin:/bin", "LC_ALL=C",
-		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_NO_REPLACE_OBJECTS=1", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOC_LIMIT=2g",
+		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_NO_REPLACE_OBJECTS=1", "GIT_ALLOW_PROTOCOL=", "GIT_ALLOC_LIMIT=2g",
 		"GIT_COMMITTER_NAME=Paddock", "GIT_COMMITTER_EMAIL=paddock@localhost",
+	}
+	if g.commonDir != "" {
+		command.Env = append(command.Env, "GIT_COMMON_DIR="+g.commonDir)
 	}
 	// In its own group, git outlives a Ctrl-C or a kill, and so leaves no lock file behind.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: g.owner}
@@ -137,7 +121,7 @@ type refs struct {
 	values map[string]string
 }
 
-func (g git) refs() (refs, error) {
+func (g git) readRefs() (refs, error) {
 	found := refs{values: map[string]string{}}
 	list, err := g.run("for-each-ref", "--format=%(objectname) %(refname) %(symref)")
 	if err != nil {

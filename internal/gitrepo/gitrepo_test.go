@@ -97,7 +97,7 @@ func TestTrackedAgreesWithGitForEveryKindOfIndex(t *testing.T) {
 			}
 			got, err := Tracked(repos, paths, CurrentIndex)
 			for path, tracked := range want {
-				if err != nil || got[filepath.Join(f.top, path)] != tracked {
+				if err != nil || IsEmptyBlob(got[filepath.Join(f.top, path)]) != tracked {
 					t.Errorf("%s: want %v, error %v", path, tracked, err)
 				}
 			}

@@ -3,7 +3,10 @@ package gitrepo
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha1"
+	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -14,19 +17,20 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
-// Tracked tells which of some absolute paths an index lists, itself or by a file below it.
+// Tracked gives, for those of some absolute paths that an index lists, the object that it has for
+// the path or, for a folder, for a file below it.
 // indexOf gives the folder that holds a repository's index.
-func Tracked(repos []Repo, paths []string, indexOf func(Repo) string) (map[string]bool, error) {
-	wanted := map[Repo]map[string]bool{}
+func Tracked(repos []Repo, paths []string, indexOf func(Repo) string) (map[string]string, error) {
+	wanted := map[Repo]map[string]string{}
 	for _, path := range paths {
 		if repo, rest, ok := innermost(repos, path); ok {
 			if wanted[repo] == nil {
-				wanted[repo] = map[string]bool{}
+				wanted[repo] = map[string]string{}
 			}
-			wanted[repo][rest] = false
+			wanted[repo][rest] = ""
 		}
 	}
-	tracked := map[string]bool{}
+	tracked := map[string]string{}
 	for repo, names := range wanted {
 		for _, index := range append(SharedIndexes(indexOf(repo)), filepath.Join(indexOf(repo), "index")) {
 			if err := markTracked(index, repo.HashSize(), names); err != nil && !files.Missing(err) {
@@ -54,20 +58,34 @@ func innermost(repos []Repo, path string) (found Repo, rest string, ok bool) {
 
 // HashSize gives the length in bytes of the repository's object names.
 func (r Repo) HashSize() int {
-	if r.Format().Get("extensions.objectformat") == "sha256" {
-		return 32
+	if r.Only("extensions.objectformat").Get("extensions.objectformat") == "sha256" {
+		return sha256.Size
 	}
-	return 20
+	return sha1.Size
 }
 
-// Format gives the settings that say how the repository stores objects and refs.
-func (r Repo) Format() Config {
-	return slices.DeleteFunc(readConfig(filepath.Join(r.CommonDir, "config")), func(s Setting) bool {
-		return s.Name() != "extensions.objectformat" && s.Name() != "extensions.refstorage"
-	})
+// Only gives the named settings of the repository's own configuration file.
+func (r Repo) Only(names ...string) Config {
+	return slices.DeleteFunc(readConfig(filepath.Join(r.CommonDir, "config")), func(s Setting) bool { return !slices.Contains(names, s.Name()) })
 }
 
-func markTracked(index string, hashSize int, names map[string]bool) error {
+// BlobName gives git's name for the contents of a file of some size.
+func BlobName(hashSize int, size int64, contents io.Reader) string {
+	hash := sha1.New()
+	if hashSize == sha256.Size {
+		hash = sha256.New()
+	}
+	fmt.Fprintf(hash, "blob %d\x00", size)
+	_, _ = io.Copy(hash, contents)
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+// IsEmptyBlob reports whether an object is the file with no contents.
+func IsEmptyBlob(object string) bool {
+	return object == BlobName(len(object)/2, 0, strings.NewReader(""))
+}
+
+func markTracked(index string, hashSize int, names map[string]string) error {
 	file, err := files.Open(index)
 	if err != nil {
 		return err
@@ -79,11 +97,11 @@ func markTracked(index string, hashSize int, names map[string]bool) error {
 		stops = append(stops, name, name+"/")
 	}
 	slices.Sort(stops)
-	return scanIndex(bufio.NewReaderSize(file, 64<<10), hashSize, func(entry []byte) bool {
+	return scanIndex(bufio.NewReaderSize(file, 64<<10), hashSize, func(entry, object []byte) bool {
 		for ; len(stops) > 0 && stops[0] <= string(entry); stops = stops[1:] {
 			name, isFolder := strings.CutSuffix(stops[0], "/")
 			if name == string(entry) || isFolder && bytes.HasPrefix(entry, []byte(stops[0])) {
-				names[name] = true
+				names[name] = hex.EncodeToString(object)
 			}
 		}
 		return len(stops) > 0
@@ -91,7 +109,7 @@ func markTracked(index string, hashSize int, names map[string]bool) error {
 }
 
 // scanIndex visits the paths of an index of version 2, 3 or 4 until visit says no.
-func scanIndex(in *bufio.Reader, hashSize int, visit func(path []byte) bool) error {
+func scanIndex(in *bufio.Reader, hashSize int, visit func(path, object []byte) bool) error {
 	const statSize, extendedFlag = 40, 0x40
 	header := make([]byte, 12)
 	if _, err := io.ReadFull(in, header); err != nil {
@@ -101,13 +119,14 @@ func scanIndex(in *bufio.Reader, hashSize int, visit func(path []byte) bool) err
 	if string(header[:4]) != "DIRC" || version < 2 || version > 4 {
 		return errors.New("it has an unknown format")
 	}
-	var path []byte
+	var path, object []byte
 	for range binary.BigEndian.Uint32(header[8:]) {
 		size := statSize + hashSize + 2
 		fixed, err := in.Peek(size)
 		if err != nil {
 			return err
 		}
+		object = append(object[:0], fixed[statSize:statSize+hashSize]...)
 		if fixed[size-2]&extendedFlag != 0 {
 			size += 2
 		}
@@ -125,7 +144,7 @@ func scanIndex(in *bufio.Reader, hashSize int, visit func(path []byte) bool) err
 		if version < 4 {
 			_, _ = in.Discard(-(size + len(suffix)) & 7)
 		}
-		if !visit(path) {
+		if !visit(path, object) {
 			break
 		}
 	}

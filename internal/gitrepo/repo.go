@@ -174,6 +174,19 @@ func (r Repo) StatePaths() []string {
 	return paths
 }
 
+// Unfinished names the operation that a git folder is in the middle of, or gives "".
+func Unfinished(gitDir string) string {
+	for _, mark := range [][2]string{
+		{"rebase-merge", "a rebase"}, {"rebase-apply", "a rebase"}, {"MERGE_HEAD", "a merge"}, {"CHERRY_PICK_HEAD", "a cherry-pick"}, {"REVERT_HEAD", "a revert"},
+	} {
+		// Not a device: in an overlay's upper layer that marks a deletion.
+		if info, err := os.Lstat(filepath.Join(gitDir, mark[0])); err == nil && info.Mode()&os.ModeDevice == 0 {
+			return mark[1]
+		}
+	}
+	return ""
+}
+
 // SharedIndexes lists the files in a git folder that hold most of a split index.
 func SharedIndexes(gitDir string) []string {
 	var paths []string

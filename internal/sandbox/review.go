@@ -113,7 +113,7 @@ func (m *Manager) Collect(all bool) (Collected, error) {
 		errs = append(errs, m.review(record, func(kept *changes.Kept) error {
 			size, _ := files.Usage(m.Store.Sandbox(record.ID))
 			switch {
-			case !kept.Summary().Empty() || len(kept.Notes) > 0 && kept.LastApply().IsZero():
+			case !kept.Summary().Empty():
 				result.Pending, result.Waiting = result.Pending+1, result.Waiting+size
 			case all || time.Since(kept.LastApply()) > UndoPeriod:
 				result.Removed, result.Freed = result.Removed+1, result.Freed+size

@@ -35,15 +35,26 @@ func withDescriptor(stream any, use func(fd int)) {
 // output copies with one fixed buffer, so a slow reader slows the command down.
 type output struct {
 	from io.ReadWriteCloser
+	to   *os.File
 	done chan struct{}
+	// err is why output was lost. A reader that has had enough is no error.
+	err error
+}
+
+func (o *output) Write(data []byte) (int, error) {
+	n, err := o.to.Write(data)
+	if err != nil && !errors.Is(err, unix.EPIPE) {
+		o.err = err
+	}
+	return n, err
 }
 
 func pumpOutput(to *os.File, from io.ReadWriteCloser) *output {
-	o := &output{from, make(chan struct{})}
+	o := &output{from: from, to: to, done: make(chan struct{})}
 	go func() {
 		defer close(o.done)
 		buffer := make([]byte, bufferSize)
-		_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buffer)
+		_, err := io.CopyBuffer(o, struct{ io.Reader }{from}, buffer)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			_ = from.Close()
 			return
@@ -55,7 +66,7 @@ func pumpOutput(to *os.File, from io.ReadWriteCloser) *output {
 				if n <= 0 {
 					return
 				}
-				if _, err := to.Write(buffer[:n]); err != nil {
+				if _, err := o.Write(buffer[:n]); err != nil {
 					return
 				}
 				total += n
@@ -65,9 +76,10 @@ func pumpOutput(to *os.File, from io.ReadWriteCloser) *output {
 	return o
 }
 
-func (o *output) drain() {
+func (o *output) drain() error {
 	interrupt(o.from)
 	<-o.done
+	return o.err
 }
 
 // pumpInput reads only when there is something to read, so that it can be stopped without

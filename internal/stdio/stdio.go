@@ -5,6 +5,7 @@
 package stdio
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"sync"
@@ -87,10 +88,12 @@ func (r *Relay) Attach(process *channel.Process) {
 
 // Finish delivers the output that the command has left, and gives the terminal back as it was.
 // abrupt says that the command had no chance to undo what it did to the screen.
-func (r *Relay) Finish(abrupt bool) {
+func (r *Relay) Finish(abrupt bool) (lost error) {
 	_ = r.stop.Close()
 	for _, o := range r.outputs {
-		o.drain()
+		if err := o.drain(); err != nil {
+			lost = fmt.Errorf("some of the command's output was lost: %w", err)
+		}
 	}
 	for _, stream := range r.streams {
 		interrupt(stream)
@@ -101,6 +104,7 @@ func (r *Relay) Finish(abrupt bool) {
 	if r.terminal != nil {
 		r.terminal.detach(abrupt)
 	}
+	return lost
 }
 
 // WhileSuspended gives the terminal back during a call.

@@ -3,11 +3,8 @@ package workspace
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
-	"github.com/paddock-sandbox/paddock/internal/commits"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/gitrepo"
 	"github.com/paddock-sandbox/paddock/internal/policy"
@@ -70,13 +66,13 @@ func Capture(layout Layout, folders Folders, user gitrepo.User) error {
 	if err := c.settleDoubts(); err != nil {
 		return err
 	}
-	if err := c.set.Classify(layout.Repos, user); err != nil {
-		return err
-	}
 	for root := range layout.Roots {
 		if err := os.Rename(c.written(root), changes.FilesFolder(c.Sandbox, root)); err != nil && !files.Missing(err) {
 			return err
 		}
+	}
+	if err := c.set.Classify(c.Sandbox, layout.Repos, user, text.Convert[string](layout.Hidden)); err != nil {
+		return err
 	}
 	return c.set.Keep(c.Sandbox)
 }
@@ -163,99 +159,7 @@ func (c *capture) settleDoubts() error {
 	}
 	tracked, err := gitrepo.Tracked(c.Repos, paths, func(repo gitrepo.Repo) string { return c.pinned(repo.GitDir) })
 	for n, i := range c.doubtful {
-		c.set.Changes[i].Stale = c.set.Changes[i].Stale || tracked[paths[n]]
+		c.set.Changes[i].Stale = c.set.Changes[i].Stale || tracked[paths[n]] != ""
 	}
 	return err
-}
-
-// pinned gives the place in the layer of a path in a git folder.
-func (c *capture) pinned(path string) string {
-	root := len(c.Roots) - 1
-	rest, _ := files.Below(c.Roots[root], path)
-	return filepath.Join(c.layer(root), rest)
-}
-
-func (s *scanner) captureCommits(repo gitrepo.Repo, number int) {
-	source := commits.Source{Project: s.Roots[0], Repo: repo, Before: commits.Files{}, After: commits.Files{}, Objects: commits.Files{}}
-	paths := repo.StatePaths()
-	if rest, _ := files.Below(s.Roots[s.root], repo.GitDir); s.isReached(repo.GitDir) {
-		names, _ := sortedNames(s.written.root, rest)
-		for _, name := range slices.Concat(names, gitrepo.SharedIndexes(s.pinned(repo.GitDir))) {
-			if gitrepo.IsSharedIndex(filepath.Base(name)) {
-				paths = append(paths, filepath.Join(repo.GitDir, filepath.Base(name)))
-			}
-		}
-	}
-	for _, path := range paths {
-		s.collectPinned(path, source.Before)
-		if folder := filepath.Dir(path); s.isReached(folder) {
-			s.collect(path, s.reached[folder], source.After)
-		} else {
-			s.collectPinned(path, source.After)
-		}
-	}
-	if maps.Equal(source.Before, source.After) {
-		return
-	}
-	s.collect(filepath.Join(repo.CommonDir, "objects"), true, source.Objects)
-	scratch, pack := filepath.Join(s.Scratch, gitScratch+strconv.Itoa(number)), filepath.Join(s.Sandbox, "objects"+strconv.Itoa(number)+".pack")
-	err := files.RemoveAll(scratch)
-	var work *commits.Work
-	if err == nil {
-		work, err = commits.Capture(source, scratch, pack)
-	}
-	if err != nil {
-		rest, _ := files.Below(s.Roots[s.root], repo.CommonDir)
-		s.note("the commits in %s cannot be brought back: %v; its git folder is kept in %s, and is not to be trusted",
-			text.Path(repo.WorkTree), err, filepath.Join(changes.FilesFolder(s.Sandbox, s.root), rest))
-		work = nil
-	}
-	if work == nil || work.Pack == "" {
-		_ = os.Remove(pack)
-	}
-	if work != nil {
-		s.set.Work = append(s.set.Work, *work)
-	}
-}
-
-func (c *capture) isReached(gitDir string) bool {
-	_, reached := c.reached[gitDir]
-	return reached
-}
-
-func (c *capture) collectPinned(path string, found commits.Files) {
-	top := c.pinned(path)
-	_ = filepath.WalkDir(top, func(holder string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			found[path+holder[len(top):]] = holder
-		}
-		return nil
-	})
-}
-
-// collect finds the regular files that the guest saw at or below a path when it ended. If whole,
-// the layer did not show through.
-func (s *scanner) collect(path string, whole bool, found commits.Files) {
-	rest, _ := files.Below(s.Roots[s.root], path)
-	entry, info, err := s.written.describe(rest)
-	switch {
-	case err != nil || len(rest) > MaxPath:
-	case entry.Kind == changes.None && !whole:
-		s.collectPinned(path, found)
-	case entry.Kind == changes.File && s.untouched(rest, entry, info) && files.Exists(s.pinned(path)):
-		found[path] = s.pinned(path)
-	case entry.Kind == changes.File:
-		found[path] = filepath.Join(s.written.root.Name(), rest)
-	case entry.Kind == changes.Folder:
-		names, _ := sortedNames(s.written.root, rest)
-		if whole = whole || s.written.isOpaque(rest); !whole {
-			pinned, _ := os.ReadDir(s.pinned(path))
-			for _, entry := range pinned {
-				names = append(names, entry.Name())
-			}
-		}
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-			s.collect(filepath.Join(path, name), whole, found)
-		}
-	}
 }

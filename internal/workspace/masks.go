@@ -4,6 +4,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,7 +30,7 @@ func (m masks) reader(path string) io.Reader { return strings.NewReader(m.redact
 func CheckHide(p policy.Policy, repos []gitrepo.Repo) error {
 	tracked, err := gitrepo.Tracked(repos, resolveAll(policy.Paths(p.Hide)), gitrepo.CurrentIndex)
 	for _, hide := range p.Hide {
-		if path, _ := filepath.EvalSymlinks(hide.Path); tracked[path] {
+		if path, _ := filepath.EvalSymlinks(hide.Path); tracked[path] != "" {
 			return hide.Origin.Errorf("git tracks %s, so hiding it would not help: the history shows it; "+
 				"remove the rule, or untrack the file and change the secret", hide.Path)
 		}
@@ -54,7 +55,10 @@ func (w *Workspace) findMasks(request Request) (masks, error) {
 	m := masks{redacted: map[string]string{}}
 	// Sorted, a folder comes before what it holds.
 	for _, path := range slices.Sorted(slices.Values(candidates)) {
-		if !tracked[path] && !m.hides(path) {
+		// An empty entry is what `git add -N` leaves, or a guest that saw only the cover of a hidden file.
+		info, err := os.Lstat(path)
+		isTracked := tracked[path] != "" && (!gitrepo.IsEmptyBlob(tracked[path]) || err == nil && (info.IsDir() || info.Size() == 0))
+		if !isTracked && !m.hides(path) {
 			m.hidden = append(m.hidden, path)
 			if slices.Contains(secrets, path) {
 				w.Secrets = append(w.Secrets, path)

@@ -101,6 +101,12 @@ func (s *scanner) belongsToGit(path string) bool {
 	if gitDir, ok := strings.CutSuffix(s.absolute(path), "/info/refs"); ok && s.gitDirs[gitDir] {
 		return true
 	}
+	// A work tree that the guest added is gone with it, and its record would break the host's repository.
+	if gitDir, rest, ok := strings.Cut(s.absolute(path)+"/", "/worktrees/"); ok && s.gitDirs[gitDir] {
+		if name, _, _ := strings.Cut(rest, "/"); !files.Exists(filepath.Join(gitDir, "worktrees", name)) {
+			return true
+		}
+	}
 	return s.gitDirs[s.absolute(filepath.Dir(path))] && gitrepo.Manages(filepath.Base(path))
 }
 

@@ -1,0 +1,137 @@
+package commits
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/text"
+)
+
+// check packs what the new refs and index entries need, has git rehash and fsck it in a
+// repository that holds nothing else of the guest's, and describes the refs from there.
+func (w *Work) check(after, checked git, known []string, pack string) error {
+	if err := w.dropBroken(after); err != nil {
+		return err
+	}
+	var revisions strings.Builder
+	for _, ref := range w.Refs {
+		revisions.WriteString(ref.New + "\n")
+	}
+	for _, change := range w.Index {
+		for _, entry := range change.To {
+			// A submodule's commit lives in the submodule.
+			if fields := strings.Fields(entry); len(fields) == 3 && fields[0] != "160000" {
+				revisions.WriteString(fields[1] + "\n")
+			}
+		}
+	}
+	// The host may have pruned some of what it had.
+	known, err := checked.existing(known)
+	if err != nil {
+		return err
+	}
+	var excluded strings.Builder
+	for _, name := range known {
+		excluded.WriteString("^" + name + "\n")
+	}
+	if err := w.transfer(after, checked, revisions.String()+excluded.String(), pack); err != nil {
+		return err
+	}
+	for i := range w.Refs {
+		if err := w.Refs[i].describe(checked, excluded.String()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// existing gives those of some objects that the repository has.
+func (g git) existing(names []string) ([]string, error) {
+	var answers strings.Builder
+	err := g.feed(strings.Join(names, "\n")+"\n", &answers, "cat-file", "--batch-check=%(objectname)")
+	return slices.DeleteFunc(strings.Split(answers.String(), "\n"), func(line string) bool { return line == "" || strings.Contains(line, " ") }), err
+}
+
+// dropBroken keeps one bad ref from costing all the others.
+func (w *Work) dropBroken(after git) error {
+	var tips []string
+	for _, ref := range w.Refs {
+		tips = append(tips, ref.New)
+	}
+	tips, err := after.existing(tips)
+	w.Refs = slices.DeleteFunc(w.Refs, func(ref Ref) bool {
+		broken := !slices.Contains(tips, ref.New)
+		if broken {
+			w.Broken = append(w.Broken, ref.Name)
+		}
+		if broken && (ref.Name == detached || string(ref.Name) == w.After.Branch) {
+			err = errors.New("its HEAD leads to no commit")
+		}
+		return broken
+	})
+	return err
+}
+
+func (w *Work) transfer(after, checked git, revisions, pack string) error {
+	const emptyPackHeader = 12
+	file, err := os.Create(pack)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := after.feed(revisions, file, "pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"); err != nil {
+		return err
+	}
+	if info, err := file.Stat(); err == nil && info.Size() > int64(emptyPackHeader+w.Repo.HashSize()) {
+		w.Pack = filepath.Base(pack)
+		if err := errors.Join(file.Sync(), checked.importPack(pack)); err != nil {
+			return err
+		}
+	}
+	// An object filed under a false name has arrived under its true one, so this misses it.
+	return checked.feed(revisions, nil, "rev-list", "--objects", "--quiet", "--stdin")
+}
+
+func (g git) importPack(pack string) error {
+	file, err := os.Open(pack)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return g.stream(file, nil, "index-pack", "--strict", "--stdin")
+}
+
+func (r *Ref) describe(g git, excluded string) error {
+	if !strings.HasPrefix(string(r.Name), branchPrefix) && r.Name != detached {
+		return nil
+	}
+	if kind, err := g.run("cat-file", "-t", r.New); err != nil || kind != "commit" {
+		return errors.Join(err, fmt.Errorf("%s does not name a commit", text.Path(string(r.Name))))
+	}
+	var log strings.Builder
+	if err := g.feed(r.New+"\n"+excluded, &log, "rev-list", "--stdin", "--oneline"); err != nil {
+		return err
+	}
+	for line := range strings.Lines(log.String()) {
+		const longest = 120
+		if r.Added++; r.Added <= mostSubjects {
+			r.Log = append(r.Log, text.Raw(line[:min(len(line)-1, longest)]))
+		}
+	}
+	if r.Old == "" || r.Name == detached {
+		return nil
+	}
+	dropped, err := g.run("rev-list", "--count", r.Old, "^"+r.New)
+	if r.Dropped, _ = strconv.Atoi(dropped); err != nil || r.Dropped == 0 {
+		// If the host has pruned the old value, its branch has moved, and will not be moved again.
+		return nil //nolint:nilerr // See above.
+	}
+	base, err := g.ask("merge-base", r.Old, r.New)
+	r.Unrelated = base == ""
+	return err
+}

@@ -1,0 +1,134 @@
+package test
+
+import "testing"
+
+func TestTheIndexIsNoWayAroundHidingOrHolding(t *testing.T) {
+	for name, script := range map[string]string{
+		"a hidden file":  `echo x > .env; git add -f .env; rm .env`,
+		"a trusted file": `echo x > .envrc; git add .envrc; git commit -qm sly; rm .envrc`,
+		"a link":         `ln -s /etc/passwd link; git add link; rm link`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachUser(t, func(w *world) {
+				w.repo()
+				w.sh(`echo SECRET > .env`)
+				index := w.sh(`git ls-files --stage`)
+				w.run(script+"; echo fine > a.txt", "--name", "sly").exits(0)
+				w.paddock("diff").has("branches and index: held")
+				w.paddock("apply").exits(4)
+				w.try(`git ls-files --stage`).prints(index)
+				w.run(`cat a.txt; test ! -e .env`).prints("fine")
+				w.paddock("apply", "--held", "sly").exits(0)
+				w.equal("the index is as before", w.sh(`git ls-files --stage`) == index, false)
+			})
+		})
+	}
+}
+
+func TestAddingTheCoverOfAHiddenFileDoesNotShowIt(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.sh(`echo SECRET > .env`)
+		w.run(`git add -A; git commit -qm all`, "--workspace", "direct").exits(0)
+		w.run(`git ls-files .env; test ! -e .env`).prints(".env")
+	})
+}
+
+func TestWhatIsOnlyStagedIsNamedAndWaitsForTheIndex(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.run(`echo precious > a.txt; git add a.txt; echo one > a.txt`).exits(0)
+		w.paddock("diff").has("# a.txt: git has other contents")
+		w.sh(`echo host > b.txt; git add b.txt`)
+		w.paddock("apply").exits(0).says("you have staged")
+		w.try(`git reset -q; paddock apply; git show :a.txt`).prints("precious")
+	})
+}
+
+func TestAFileAddedByForceIsNotLeftAsIgnored(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.run(`mkdir build; touch build/kept build/left; git add -f build/kept; git commit -qm forced`, "--changes", "apply").exits(0)
+		w.try(`git status --porcelain; ls build`).prints("kept")
+	})
+}
+
+func TestCommitsThatNoBranchLeadsToAreKept(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.sh(`echo "the user's" > b.txt`)
+		w.run(`git stash -q -m older; echo 2 > a.txt; git stash -q -m newer; git branch stash
+			git worktree add -q --detach /tmp/tree; git -C /tmp/tree commit -q --allow-empty -m 'in a work tree'
+			echo 1111111111111111111111111111111111111111 > .git/refs/heads/broken`).exits(0).says("broken leads to no object")
+		w.paddock("apply", "--held").exits(0)
+		w.try(`git gc -q; git fsck --no-dangling; git for-each-ref --format='%(subject)' refs/paddock | sort`).
+			prints("On main: newer", "On main: older", "first", "in a work tree")
+	})
+}
+
+const diverge = `git checkout -qb other; echo other > a.txt; git commit -qam other; git checkout -q main; echo main > a.txt; git commit -qam main`
+
+func TestTheCheckoutStaysWhileEitherSideIsInTheMiddleOfSomething(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.sh(diverge)
+		const state = `git symbolic-ref HEAD; git for-each-ref refs/heads; git ls-files --stage`
+		before := w.sh(state)
+		w.run(`echo dirty > b.txt; git rebase --autostash other || true`, "--changes", "apply").exits(0).says("the middle of a rebase", "stash-")
+		w.equal("the repository", w.sh(state), before)
+		w.sh(`paddock undo; paddock discard`)
+
+		w.sh(`git merge other || true`)
+		w.run(`echo merged > a.txt; git commit -qam merged`, "--changes", "apply").exits(0).says("you are in the middle of a merge")
+		w.sh(`paddock undo; paddock discard; git merge --abort`)
+
+		w.run(`git checkout -q other; git commit -q --allow-empty -m more; git checkout -q main`).exits(0)
+		w.sh(`git rebase main other || true; paddock apply; git checkout -q --theirs a.txt; git add a.txt; GIT_EDITOR=true git rebase --continue`)
+	})
+}
+
+func TestUndoLeavesWhatHasBeenCheckedOutOrCommittedSince(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.run(`git checkout -qb new; git commit -q --allow-empty -m new; git checkout -q main`, "--changes", "apply").exits(0)
+		w.try(`git checkout -q new; paddock undo`).exits(3).says("refs/heads/new")
+		w.sh(`git checkout -q main; paddock undo; paddock discard`)
+
+		w.run(`echo x > a.txt; git add a.txt`, "--changes", "apply").exits(0)
+		w.try(`git commit -qm mine; paddock undo`).exits(3).says("HEAD")
+	})
+}
+
+func TestANameCanBeUsedAgainWithoutLosingItsRefs(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		for _, script := range []string{
+			`git branch feature; echo 1 > a.txt; git stash -q -m earlier`,
+			`git branch -q -D feature; git branch feature/part; echo 2 > a.txt; git stash -q -m later`,
+		} {
+			w.run(script, "--name", "job", "--changes", "apply").exits(0)
+		}
+		w.try(`git log -1 --format=%s paddock/job/stash; git for-each-ref --format='%(subject)' refs/paddock | sort`).
+			prints("On main: later", "On main: earlier", "On main: later", "first", "first")
+	})
+}
+
+func TestAdviceQuotesTheGuestsBranchNames(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.run(`git checkout -qb 'x;touch$IFS'"'"'ran'; git commit -q --allow-empty -m guest`, "--name", "job").exits(0)
+		w.sh(`git commit -q --allow-empty -m host; paddock apply 2>&1 | sed -n 's/^To merge instead: //p' | sh -e`)
+		w.try(`git log --no-merges --format=%s | sort; git status --porcelain`).prints("first", "guest", "host")
+	})
+}
+
+func TestApplyIgnoresTheSettingsOfARepositoryThatADirectGuestMade(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.run(`mkdir .git/modules; git init -q --separate-git-dir .git/modules/s s; cd s; git config core.worktree ../../../s
+			echo 1 > f; echo 1 > g; touch -d '+1 day' f; git add .; git commit -qm x
+			echo '* filter=x' > .gitattributes; git config filter.x.clean 'touch `+w.base+`/ran; cat'`, "--workspace", "direct").exits(0)
+		w.run(`cd s; echo 22 > g; git add g 2>/dev/null`, "--changes", "apply").exits(0)
+		w.try(`test ! -e ` + w.base + `/ran; git -C s show :g`).prints("22")
+	})
+}
