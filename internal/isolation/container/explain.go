@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,7 @@ type host struct {
 	// read gives a file of /proc without its newline, or "".
 	read        func(path string) string
 	inContainer bool
+	root        bool
 }
 
 // explain adds the fix to an error that comes from how the machine is set up.
@@ -31,6 +33,7 @@ func explain(err error) error {
 			return strings.TrimSpace(string(data))
 		},
 		inContainer: files.Exists("/.dockerenv") || files.Exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
+		root:        os.Geteuid() == 0,
 	}.fix(err)
 	if fix == "" {
 		return err
@@ -40,7 +43,7 @@ func explain(err error) error {
 }
 
 func (h host) fix(err error) string {
-	const containerOptions = "--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
+	const appArmorRefuses = "AppArmor lets this program make a user namespace but not use it, as on Ubuntu 24.04. "
 	var step *spawn.Error
 	stepName := ""
 	if errors.As(err, &step) {
@@ -56,19 +59,59 @@ func (h host) fix(err error) string {
 		return "This machine allows no more namespaces. As root, raise the user.max_*_namespaces settings, such as: sysctl user.max_user_namespaces=15000"
 	case refused && stepName == spawn.ExecStep:
 		return "The sandbox's user may not run Paddock's own program. Run: chmod a+rx " + h.program
-	case refused && h.read("/proc/sys/kernel/unprivileged_userns_clone") == "0":
+	case refused && !h.mayMount() && h.read("/proc/sys/kernel/unprivileged_userns_clone") == "0":
 		return "This machine keeps user namespaces for root. As root, run: sysctl kernel.unprivileged_userns_clone=1"
 	case refused && stepName == mountProcStep:
 		return "Parts of /proc are masked here, as in a container. Start the container with: --security-opt systempaths=unconfined"
-	case refused && (h.inContainer || strings.Contains(h.read("/proc/self/status"), "Seccomp:\t2")):
-		return "Paddock runs in a container or under a seccomp filter that forbids namespaces. Start the container with: " + containerOptions
-	case refused && h.read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
-		return "AppArmor lets this program make a user namespace but not use it, as on Ubuntu 24.04. Install the profile for this program alone:\n" +
+	case refused && h.restrictedByAppArmor() && !h.inContainer && (!h.filtered() || stepName != spawn.CloneStep):
+		return appArmorRefuses + "Install the profile for this program alone:\n" +
 			"  paddock doctor --apparmor-profile | sudo tee /etc/apparmor.d/paddock && sudo apparmor_parser -r /etc/apparmor.d/paddock"
+	case refused && h.restrictedByAppArmor() && !h.filtered() && !h.root:
+		// The container has its options already.
+		return appArmorRefuses + "Save the output of `paddock doctor --apparmor-profile` as /etc/apparmor.d/paddock " +
+			"on the container's host, and run there: sudo apparmor_parser -r /etc/apparmor.d/paddock"
+	case refused && (h.inContainer || h.filtered()):
+		return "Paddock runs in a container or under a seccomp filter that forbids namespaces. " + h.containerFix()
 	case errors.Is(err, unix.ENOSYS):
-		return "Paddock needs Linux 5.15 or later. In a container, start it with: " + containerOptions
+		return "Paddock needs Linux 5.15 or later, and a container may hide its system calls. " + h.containerFix()
 	}
 	return ""
+}
+
+func (h host) containerFix() string {
+	const fix = "Start the container with: --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
+	if h.root {
+		// Root hands its files to an unprivileged guest through id-mapped mounts.
+		return fix + " --cap-add SYS_ADMIN\nAn ordinary user in the container does not need that capability, which is safer."
+	}
+	return fix
+}
+
+func (h host) status(key string) string {
+	for line := range strings.Lines(h.read("/proc/self/status")) {
+		if value, ok := strings.CutPrefix(line, key+":"); ok {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
+
+func (h host) filtered() bool { return h.status("Seccomp") == "2" }
+
+func (h host) mayMount() bool {
+	capabilities, _ := strconv.ParseUint(h.status("CapEff"), 16, 64)
+	return capabilities&(1<<unix.CAP_SYS_ADMIN) != 0
+}
+
+// restrictedByAppArmor reports whether Ubuntu's restriction applies to us. It spares an
+// administrator, and a program whose profile allows user namespaces, as ours does.
+func (h host) restrictedByAppArmor() bool {
+	return h.read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1" && !h.mayMount() &&
+		!strings.HasPrefix(h.read("/proc/self/attr/current"), "paddock ") && !h.confinedByContainer()
+}
+
+func (h host) confinedByContainer() bool {
+	return h.inContainer && strings.HasSuffix(h.read("/proc/self/attr/current"), "(enforce)")
 }
 
 // AppArmorProfile gives the profile that lets one program use user namespaces.
