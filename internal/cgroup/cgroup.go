@@ -6,6 +6,7 @@
 package cgroup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -99,6 +100,11 @@ func (g *Group) make(request Request, folder, doorName string) error {
 	err := os.Mkdir(folder, 0o755)
 	if err == nil && inner != folder {
 		err = os.Mkdir(inner, 0o755)
+		if err == nil && g.unified {
+			// An ordinary user's guest owns the leaf. Cgroups of its own would have no controllers,
+			// and it could lock them so that neither we nor systemd can remove them.
+			err = write(folder, "cgroup.max.descendants", 1)
+		}
 	}
 	var door int
 	if err == nil {
@@ -106,7 +112,8 @@ func (g *Group) make(request Request, folder, doorName string) error {
 	}
 	if err != nil {
 		_ = Remove(folder)
-		return err
+		// Without the sandbox's own name, so that each sandbox gives the same reason.
+		return fmt.Errorf("%s: %w", filepath.Dir(folder), cmp.Or(errors.Unwrap(err), err))
 	}
 	g.made, g.Doors = append(g.made, folder), append(g.Doors, os.NewFile(uintptr(door), doorName))
 	return nil
@@ -179,19 +186,26 @@ func (g *Group) Destroy() error {
 // Remove removes a cgroup and any below it. It waits a little for dying processes to leave.
 func Remove(folder string) error {
 	for pause := time.Millisecond; ; pause *= 2 {
-		err := unix.Rmdir(folder)
-		if err == nil || files.Missing(err) || !files.Exists(folder) {
+		err := removeTree(folder)
+		if err == nil || !files.Exists(folder) {
 			return nil
 		}
 		if !errors.Is(err, unix.EBUSY) || pause > time.Second {
 			return &os.PathError{Op: "remove the cgroup", Path: folder, Err: err}
 		}
-		entries, _ := os.ReadDir(folder)
-		for _, entry := range entries {
-			if entry.IsDir() {
-				_ = Remove(filepath.Join(folder, entry.Name()))
-			}
-		}
 		time.Sleep(pause)
 	}
+}
+
+func removeTree(folder string) error {
+	if err := unix.Rmdir(folder); !errors.Is(err, unix.EBUSY) {
+		return err
+	}
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			_ = removeTree(filepath.Join(folder, entry.Name()))
+		}
+	}
+	return unix.Rmdir(folder)
 }

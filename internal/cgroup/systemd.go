@@ -17,9 +17,10 @@ func startScope(name string, init int) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	unit, pid := name+".scope", strconv.Itoa(init)
-	manager, env := "--system", []string{}
+	manager, env, fix := "--system", []string{}, "install and start D-Bus"
 	if uid := os.Geteuid(); uid != 0 {
 		manager, env = "--user", []string{"XDG_RUNTIME_DIR=/run/user/" + strconv.Itoa(uid)}
+		fix = "log in with a user session, or run `loginctl enable-linger`; on Debian and Ubuntu that needs the package dbus-user-session"
 	}
 	// By its full path: PATH may name a folder of the project. Linking a D-Bus library instead
 	// would slow every start, also where there is no systemd.
@@ -30,8 +31,7 @@ func startScope(name string, init int) (string, error) {
 		"Delegate", "b", "true", "CollectMode", "s", "inactive-or-failed", "0")
 	call.Env = env
 	if output, err := call.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("systemd gave no cgroup (%w: %s); log in with a user session, or run `loginctl enable-linger`",
-			err, strings.TrimSpace(string(output)))
+		return "", fmt.Errorf("systemd gave no cgroup (%w: %s); %s", err, strings.TrimSpace(string(output)), fix)
 	}
 	// The call only queues a job.
 	for ; ctx.Err() == nil; time.Sleep(500 * time.Microsecond) {

@@ -21,7 +21,7 @@ func (g *Group) createUnified(request Request, own string) error {
 	}
 	folder := filepath.Join(parent, request.Name)
 	if err := g.make(request, folder, "cgroup.procs"); err != nil {
-		return fmt.Errorf("no cgroup is delegated to you (%w); in a container, give it a writable cgroup", err)
+		return fmt.Errorf("no cgroup is delegated to you (%w); start Paddock in a leaf of a cgroup that you own", err)
 	}
 	g.folders[control.CPUTime] = folder
 	limits := request.Limits
