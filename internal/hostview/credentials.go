@@ -29,8 +29,8 @@ func IsSecretName(name string) bool {
 
 func isToolCredential(name string) bool {
 	return IsSecretName(name) || slices.Contains([]string{
-		".npmrc", ".yarnrc.yml", ".condarc", "condarc", "pip.conf", "credentials", "credentials.toml", "credentials.json", "auth.json",
-		"id_rsa", "id_ecdsa", "id_ed25519",
+		".npmrc", ".yarnrc.yml", ".condarc", "condarc", ".mambarc", "pip.conf", "credentials", "credentials.toml", "credentials.json",
+		"auth.json", "id_rsa", "id_ecdsa", "id_ed25519",
 	}, name)
 }
 

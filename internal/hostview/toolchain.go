@@ -38,18 +38,26 @@ var toolchains = []toolchain{
 	{"", ".local/share/claude/versions", nil},
 	{"GOROOT", "", nil},
 	{"JAVA_HOME", "", nil},
-	{"CONDA_PREFIX", "", installationSecrets},
+	{"CONDA_PREFIX", "", condaSecrets},
 	{"VIRTUAL_ENV", "", nil},
 }
 
-// installationMarks tell that the parent of a bin folder is one tool's own: conda, a Python
+// condaMark and installationMarks tell that the parent of a bin folder is one tool's own: conda, a Python
 // environment, Go, a JDK, Node and its global packages, Maven, Gradle, GCC, LLVM, Homebrew.
+const condaMark = "conda-meta"
+
 var installationMarks = []string{
-	"conda-meta", "pyvenv.cfg", "pkg/tool", "lib/modules", "jre/lib", "lib/node_modules", "bin/m2.conf", "init.d/readme.txt",
+	"pyvenv.cfg", "pkg/tool", "lib/modules", "jre/lib", "lib/node_modules", "bin/m2.conf", "init.d/readme.txt",
 	"lib/gcc", "lib/clang", "Cellar",
 }
 
-var installationSecrets = []string{"etc/npmrc", "conf/settings.xml", "conda-meta/state", "envs/*/.condarc", "envs/*/pip.conf", "envs/*/conda-meta/state"}
+var installationSecrets = []string{"etc/npmrc", "conf/settings.xml"}
+
+// Conda keeps an environment's variables in state and env_vars.sh, and its channels' URLs in pkgs.
+var condaSecrets = []string{
+	"condarc.d", "etc/npmrc", "conda-meta/state", "etc/conda/activate.d/env_vars.sh", "pkgs/urls.txt", "pkgs/cache",
+	"envs/*/.condarc", "envs/*/pip.conf", "envs/*/etc/npmrc", "envs/*/conda-meta/state", "envs/*/etc/conda/activate.d/env_vars.sh",
+}
 
 func (b *builder) addToolchains() {
 	for _, tool := range toolchains {
@@ -65,8 +73,12 @@ func (b *builder) addToolchains() {
 		}
 		parent := filepath.Dir(folder)
 		marked := func(mark string) bool { return files.Exists(filepath.Join(parent, mark)) }
-		if base := filepath.Base(folder); (base == "bin" || base == "condabin") && b.mayShare(parent) && slices.ContainsFunc(installationMarks, marked) {
-			b.addTool(isolation.Shared, parent, installationSecrets)
+		if base := filepath.Base(folder); (base == "bin" || base == "condabin") && b.mayShare(parent) {
+			if marked(condaMark) {
+				b.addTool(isolation.Shared, parent, condaSecrets)
+			} else if slices.ContainsFunc(installationMarks, marked) {
+				b.addTool(isolation.Shared, parent, installationSecrets)
+			}
 		}
 		if !b.shows(folder) {
 			b.addTool(isolation.Shared, folder, nil)
