@@ -56,16 +56,27 @@ func (b *builder) addToolSettings() {
 	if goEnv.Len() > 0 {
 		b.HomeFiles[".config/go/env"] = goEnv.String()
 	}
-	for key, value := range readAssignments("/etc/npmrc", filepath.Join(b.Host.Home, ".npmrc")) {
-		if key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
-			b.Env = append(b.Env, "npm_config_"+key+"="+text.RedactURLs(strings.Trim(value, `"`)))
-		}
-	}
 	if files.Exists(filepath.Join(b.Host.Home, ".m2", "repository")) {
 		// This has Maven take what is in the local repository, whichever mirror it came from.
 		b.HomeFiles[".mavenrc"] = `MAVEN_OPTS="-Daether.enhancedLocalRepository.trackingFilename=_paddock.repositories $MAVEN_OPTS"` + "\n"
 	}
+	b.addNpmRegistries()
 	b.addCargoSources()
+}
+
+// addNpmRegistries writes a file, not variables: those would override the project's own .npmrc,
+// and some shells drop a variable with a scope in its name.
+func (b *builder) addNpmRegistries() {
+	var lines []string
+	for key, value := range readAssignments("/etc/npmrc", filepath.Join(b.Host.Home, ".npmrc")) {
+		if key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
+			lines = append(lines, key+"="+text.RedactURLs(value)+"\n")
+		}
+	}
+	if len(lines) > 0 {
+		slices.Sort(lines)
+		b.HomeFiles[".npmrc"] = strings.Join(lines, "")
+	}
 }
 
 // usable reports whether a tool that is pointed at a folder will find it, or can make it.
