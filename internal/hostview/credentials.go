@@ -46,6 +46,14 @@ func (b *builder) hideCredentials() {
 	for _, name := range []string{"credentials", "credentials.toml"} {
 		b.Hidden = append(b.Hidden, filepath.Join(b.folder("CARGO_HOME", ".cargo"), name))
 	}
+	// A link, as from ~/.m2 to a bigger disk, may lead into a folder that the policy shows.
+	if len(b.Policy.Read) > 0 {
+		for _, path := range b.Hidden {
+			if target := files.Resolve(path); target != path && !files.Within(b.Project, target) {
+				b.Hidden = append(b.Hidden, target)
+			}
+		}
+	}
 	for _, path := range systemCredentials {
 		// A link leads to a file that is hidden, or shown, on its own account.
 		if files.Exists(path) && files.Resolve(path) == path && !files.Within(path, b.Project) {
