@@ -1,0 +1,5 @@
+final class Greeting {
+    static String to(String name) {
+        return "Hello, " + name;
+    }
+}
