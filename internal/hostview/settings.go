@@ -70,7 +70,12 @@ func (b *builder) addNpmRegistries() {
 	var lines []string
 	for key, value := range readAssignments("/etc/npmrc", filepath.Join(b.Host.Home, ".npmrc")) {
 		if key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
-			lines = append(lines, key+"="+text.RedactURLs(value)+"\n")
+			redacted := text.RedactURLs(value)
+			lines = append(lines, key+"="+redacted+"\n")
+			if redacted != value {
+				// The cache's index repeats such a URL whole. A lock file finds packages without it.
+				b.Hidden = append(b.Hidden, files.Resolve(filepath.Join(b.Host.Home, ".npm/_cacache/index-v5")))
+			}
 		}
 	}
 	if len(lines) > 0 {
