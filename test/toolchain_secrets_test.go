@@ -126,3 +126,14 @@ func TestGoListOfProxiesLosesEveryToken(t *testing.T) {
 		w.run(`cat ~/.config/go/env`).prints("GOPROXY=https://first.example.test,https://second.example.test|https://third.example.test")
 	})
 }
+
+func TestNpmCacheDoesNotGiveAwayTheRegistrysPassword(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.useSystemTools("node", "npm")
+		w.sampleProject("node", "npmcache")
+		registry := "https://me:" + madeUpToken + "@npm.example.test/"
+		w.write(w.home+"/.npmrc", "registry="+registry+"\n")
+		w.write(w.home+"/.npm/_cacache/index-v5/00/00/entry", `{"metadata":{"url":"`+registry+`is-number"}}`)
+		w.run(`npm ci; ` + searchHome).exits(0).has("added 1 package").lacks(madeUpToken)
+	})
+}

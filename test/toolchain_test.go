@@ -104,6 +104,9 @@ func TestUvInstallsOffline(t *testing.T) {
 		w.useSystemTools("python3")
 		w.sampleProject("python", "uvcache")
 		w.putOnPath(w.home + "/.local/bin")
+		// The guest has this cache at ~/.cache, wherever the host keeps it.
+		w.sh(`mv ~/.cache ~/elsewhere`)
+		w.env = append(w.env, "XDG_CACHE_HOME="+w.home+"/elsewhere")
 		w.runLeavingHome(`uv sync --offline; uv run --offline pytest -q`).exits(0).has("1 passed")
 	})
 }
@@ -117,7 +120,7 @@ func TestPnpmInstallsOffline(t *testing.T) {
 		w.runLeavingHome(`pnpm install --offline; pnpm test`).exits(0).has("# pass 1")
 		w.paddock("diff", "--name-status").prints()
 
-		// Left to itself, pnpm would start an empty store at the top of the project's mount.
+		// pnpm picks its store by where it can make hard links, and looks again from a subfolder.
 		w.sh(`mkdir web; git mv ./*.js* ./*.yaml web`)
 		w.run(`cd web; pnpm install --offline; pnpm test; test ! -e ../.pnpm-store`).exits(0).has("# pass 1")
 	})
