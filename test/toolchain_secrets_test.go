@@ -115,7 +115,7 @@ func TestMirrorsCarryOverWithoutTheirTokens(t *testing.T) {
 		// As on the host, a variable beats Go's file, and the project's .npmrc beats the user's.
 		w.env = append(w.env, "GOPROXY=https://me:"+madeUpToken+"@variable.example.test|direct")
 		w.write(".npmrc", "registry=https://project.example.test/\n")
-		w.run(`go env GOPROXY; npm config get registry; `+searchHome).exits(0).lacks(madeUpToken).
+		w.run(`go env GOPROXY; npm config get registry; ` + searchHome).exits(0).lacks(madeUpToken).
 			has("https://variable.example.test|direct\nhttps://project.example.test/\n")
 	})
 }
