@@ -53,6 +53,26 @@ func TestAFileAddedByForceIsNotLeftAsIgnored(t *testing.T) {
 	})
 }
 
+func TestOnlyAKnownToolsFolderCanIgnoreItself(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.run(`for folder in .pytest_cache other; do mkdir $folder; echo '*' > $folder/.gitignore; touch $folder/file; done`).exits(0).says("2 ignored")
+		w.paddock("diff", "--name-status").prints("A\tother/.gitignore", "A\tother/file")
+	})
+}
+
+func TestBorrowedObjectsAreShownOnlyOnRequest(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.sh(`git clone -q --shared . ../borrower`)
+		objects := w.project + "/.git/objects"
+		w.project = w.home + "/borrower"
+		w.run(`git show HEAD:a.txt`).fails().says("--read " + objects)
+		w.run(`git show HEAD:a.txt; git commit -q --allow-empty -m more`, "--read", objects, "--changes", "apply").prints("one").lacks("borrows")
+		w.try(`git log --format=%s`).prints("more", "first")
+	})
+}
+
 func TestCommitsThatNoBranchLeadsToAreKept(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.repo()

@@ -92,7 +92,7 @@ func TestAReportCannotBeLedOutOfADirectWorkspace(t *testing.T) {
 func TestTheProjectIsTheTopOfTheWorkTree(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.repo()
-		w.try(`cd src; paddock run -- sh -c 'pwd; cat ../a.txt; touch new'; paddock diff --name-status`).prints(w.project+"/src", "one", "A\tsrc/new")
+		w.try(`cd src; paddock run -- sh -c 'pwd -P; cat ../a.txt; touch new'; paddock diff --name-status`).prints(w.project+"/src", "one", "A\tsrc/new")
 	})
 }
 

@@ -41,6 +41,10 @@ var trustedNames = map[string][]string{
 	},
 }
 
+// selfIgnoring are the folders that Python's tools make with a .gitignore of their own, and that
+// projects therefore do not list. No other ignore rule of the guest's counts.
+var selfIgnoring = []string{".venv", "venv", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox"}
+
 type classifier struct {
 	*Set
 	// reasons maps a name in lower case to why it is held.
@@ -86,7 +90,13 @@ func (s *Set) Classify(folder string, repos []gitrepo.Repo, user gitrepo.User, h
 
 func (s *Set) markIgnored(repos []gitrepo.Repo, user gitrepo.User) error {
 	ignore := gitrepo.NewIgnore(repos, user)
-	var known []string
+	var known, toolFolders []string
+	for _, c := range s.Changes {
+		if folder := filepath.Dir(s.HostPath(c)); len(repos) > 0 && filepath.Base(string(c.Path)) == ".gitignore" &&
+			slices.Contains(selfIgnoring, filepath.Base(folder)) && !files.Exists(folder) {
+			toolFolders = append(toolFolders, folder)
+		}
+	}
 	for i := range s.Changes {
 		c := &s.Changes[i]
 		path := s.HostPath(*c)
@@ -95,7 +105,7 @@ func (s *Set) markIgnored(repos []gitrepo.Repo, user gitrepo.User) error {
 		if !inGit {
 			subject = path
 		}
-		c.Ignored = c.Root == 0 && ignore.Matches(subject, inGit || cmp.Or(c.New.Kind, c.Old.Kind) == Folder)
+		c.Ignored = c.Root == 0 && (files.WithinAny(toolFolders, path) || ignore.Matches(subject, inGit || cmp.Or(c.New.Kind, c.Old.Kind) == Folder))
 		if c.Ignored && c.Old.Kind != None {
 			known = append(known, path)
 		}

@@ -56,7 +56,7 @@ func Probe(name string, args []string) error {
 			}()
 		}
 	case control.CPUs:
-		const length = time.Second
+		const length = 2 * time.Second
 		if used := spin(length); used > length*6/10 {
 			return fmt.Errorf("it used %v of processor time in %v", used, length)
 		}

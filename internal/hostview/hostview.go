@@ -116,6 +116,7 @@ func (h Host) Build(request Request) (View, error) {
 		return View{}, err
 	}
 	b.addEnv()
+	b.warnOfAlternates()
 	return b.View, nil
 }
 

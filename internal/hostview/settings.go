@@ -1,6 +1,7 @@
 package hostview
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -134,9 +135,16 @@ func (b *builder) addGit() {
 		set("core", "excludesfile", "/etc/gitignore")
 	}
 	b.HomeFiles[".gitconfig"] = config.String()
+}
+
+// warnOfAlternates does not show the objects that a repository borrows, because a file in the
+// project names them, and it could name any repository of the user's.
+func (b *builder) warnOfAlternates() {
 	for _, repo := range b.Repos {
 		for _, objects := range repo.Alternates() {
-			b.addTool(isolation.Shared, objects, nil)
+			if !files.Within(b.Project, objects) && !files.Within(repo.CommonDir, objects) && !b.shows(objects) {
+				b.Warnings = append(b.Warnings, fmt.Sprintf("git borrows objects from another repository; if git should work in the sandbox, add --read %s", text.Path(objects)))
+			}
 		}
 	}
 }

@@ -50,7 +50,7 @@ func (b *builder) addSystem() {
 			b.Mounts = append(b.Mounts, isolation.Mount{Kind: isolation.System, Source: source, Target: path})
 		}
 	}
-	b.Links["/etc/mtab"], b.Links["/var/tmp"] = "/proc/self/mounts", "/tmp"
+	b.Links["/etc/mtab"] = "/proc/self/mounts"
 
 	const nobody = 65534
 	name, id := b.userName(), b.Identity.Inside

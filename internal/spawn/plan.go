@@ -92,8 +92,11 @@ func (p *Plan) cStrings(list []string) unsafe.Pointer {
 // Files leaves the child with exactly these descriptors, numbered from 0. It gives the
 // number that the next descriptor which the child opens will have.
 func (p *Plan) Files(fds ...int) (next int) {
-	const what, roomForTheRest = "arrange descriptors", 160
-	p.steps, p.names = slices.Grow(p.steps, roomForTheRest), slices.Grow(p.names, roomForTheRest)
+	const what = "arrange descriptors"
+	// Room for the rest of a plan that execs, in one allocation.
+	if room := 160; len(fds) > 0 {
+		p.steps, p.names = slices.Grow(p.steps, room), slices.Grow(p.names, room)
+	}
 	fds = append(slices.Clone(fds), p.report)
 	// Go by way of unused numbers, since a source may sit where another must end up.
 	spare := max(slices.Max(fds), len(fds)) + 1

@@ -113,10 +113,10 @@ func (i ids) table(own, outside int) string {
 // openSources detaches a copy of each source for a guest that could not reach it by path. A
 // source of the user's is id-mapped, so that the guest owns it without being its owner.
 func (i ids) openSources(sources []source) (trees []*os.File, err error) {
-	maps := map[files.Owner]int{}
+	maps := map[files.Owner]*os.File{}
 	defer func() {
 		for _, namespace := range maps {
-			_ = unix.Close(namespace)
+			_ = namespace.Close()
 		}
 		if err != nil {
 			channel.CloseAll(trees)
@@ -142,7 +142,7 @@ func (i ids) openSources(sources []source) (trees []*os.File, err error) {
 	return trees, nil
 }
 
-func (i ids) mapTree(tree int, owner files.Owner, maps map[files.Owner]int) error {
+func (i ids) mapTree(tree int, owner files.Owner, maps map[files.Owner]*os.File) error {
 	if _, ok := maps[owner]; !ok {
 		namespace, err := i.newIDMap(owner)
 		if err != nil {
@@ -150,23 +150,26 @@ func (i ids) mapTree(tree int, owner files.Owner, maps map[files.Owner]int) erro
 		}
 		maps[owner] = namespace
 	}
-	return setAttributes(tree, "", unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(maps[owner])})
+	return setAttributes(tree, "", unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(maps[owner].Fd())})
 }
 
 // newIDMap gives a user namespace that serves only as a map. Making one takes a process.
-func (i ids) newIDMap(owner files.Owner) (int, error) {
-	child, err := spawn.New().Start(unix.CLONE_NEWUSER)
+func (i ids) newIDMap(owner files.Owner) (*os.File, error) {
+	// The child opens it: for us that could take CAP_SYS_PTRACE, which root in a container lacks.
+	plan := spawn.New()
+	next := plan.Files()
+	plan.Call("open the id map", unix.SYS_OPENAT, unix.AT_FDCWD, "/proc/self/ns/user", unix.O_RDONLY)
+	plan.SendBack(next)
+	child, err := plan.Start(unix.CLONE_NEWUSER)
 	if err != nil {
-		return -1, err
+		return nil, err
 	}
-	defer func() {
-		go func() {
-			child.Cancel()
-			spawn.Reap(child.PID)
-		}()
-	}()
+	defer spawn.Reap(child.PID)
 	if err := i.mapTo(child.PID, owner); err != nil {
-		return -1, err
+		child.Cancel()
+		return nil, err
 	}
-	return unix.Open(fmt.Sprintf("/proc/%d/ns/user", child.PID), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	var namespace *os.File
+	err = child.Run(func(file *os.File) { namespace = file })
+	return namespace, err
 }

@@ -115,7 +115,7 @@ func planLayout(filesystem isolation.Filesystem, machine machine, scratch string
 	return p.layout, nil
 }
 
-// addPrivateFolders adds /tmp and the home folder, below any other mount at the same place.
+// addPrivateFolders adds /tmp, /var/tmp and the home folder, below any other mount at the same place.
 func (p *planner) addPrivateFolders() error {
 	temp := filepath.Join(p.scratch, "tmp")
 	if err := p.guest.Mkdir(temp, 0o777|fs.ModeSticky); err != nil {
@@ -135,7 +135,9 @@ func (p *planner) addPrivateFolders() error {
 			p.Home.Folders = append(p.Home.Folders, rest)
 		}
 	}
-	p.Mounts = append([]mount{{From: p.privateSource(temp), Target: "/tmp"}, {From: from, Target: p.filesystem.GuestHome}}, p.Mounts...)
+	p.Mounts = append([]mount{
+		{From: p.privateSource(temp), Target: "/tmp"}, {From: p.privateSource(temp), Target: "/var/tmp"}, {From: from, Target: p.filesystem.GuestHome},
+	}, p.Mounts...)
 	return nil
 }
 
