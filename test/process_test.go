@@ -30,6 +30,13 @@ func TestFlagsAfterTheCommandAreTheCommands(t *testing.T) {
 	})
 }
 
+func TestTheUmaskCarriesOver(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.try(`umask 077; paddock run --changes apply -- sh -c 'umask; touch new; git status -s'; stat -c %a new`).prints("0077", "?? new", "600")
+	})
+}
+
 func TestStreamsStayApartOrInOrder(t *testing.T) {
 	eachUser(t, func(w *world) {
 		r := w.try(`echo in | paddock run -- sh -c 'cat; echo err >&2'`).prints("in")

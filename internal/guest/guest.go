@@ -1,6 +1,6 @@
 // Package guest is process 1 of a sandbox: it runs commands for the supervisor, gives them
 // terminals, and reaps what they leave behind. It is the same under every isolation; the
-// isolation builds the surroundings first and then calls Serve.
+// isolation calls New, builds the surroundings, and then calls Serve.
 package guest
 
 import (
@@ -20,11 +20,15 @@ type Confinement struct {
 	Filter seccomp.Options
 	// ResourceLimits are set as both the soft and the hard limit.
 	ResourceLimits map[int]uint64
+	Umask          int
 	// Cgroups are open files that move whoever writes "0" to them into the limited cgroups.
 	Cgroups []*os.File `json:"-"`
 }
 
-type guest struct {
+// Guest runs commands.
+type Guest struct {
+	// spare holds the process for the first command.
+	spare       chan *confined
 	confinement Confinement
 	filter      seccomp.Program
 	// born wakes the reaper when there is a child again.
@@ -36,27 +40,42 @@ type guest struct {
 	waiting map[int]chan<- unix.WaitStatus
 }
 
-// Serve runs commands until the supervisor hangs up. The caller must then exit.
-func Serve(link channel.Channel, confinement Confinement) error {
+// New starts confining the process for the first command. The kernel takes over a millisecond to
+// compile its filter, and can do that while the caller builds the surroundings. That process
+// exists when New returns, so a pivot_root afterwards moves it too.
+func New(confinement Confinement) (*Guest, error) {
 	// Commands have our user id. This keeps them out of our memory and descriptors.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return os.NewSyscallError("prctl", err)
+		return nil, os.NewSyscallError("prctl", err)
 	}
-	g := &guest{confinement: confinement, filter: seccomp.Build(confinement.Filter), born: make(chan struct{}, 1), waiting: map[int]chan<- unix.WaitStatus{}}
+	g := &Guest{
+		confinement: confinement, filter: seccomp.Build(confinement.Filter),
+		spare: make(chan *confined, 1), born: make(chan struct{}, 1), waiting: map[int]chan<- unix.WaitStatus{},
+	}
+	first, err := g.confine()
+	if err != nil {
+		return nil, err
+	}
+	g.spare <- first
+	go g.reap()
+	return g, nil
+}
+
+// Serve runs commands until the supervisor hangs up. The caller must then exit.
+func (g *Guest) Serve(link channel.Channel) {
 	// The kernel spares process 1 the signals that it does not handle, but Go handles these by exiting.
 	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
 		unix.SIGILL, unix.SIGTRAP, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGSTKFLT, unix.SIGSYS)
-	go g.reap()
 	for {
 		conversation, err := link.Accept()
 		if err != nil {
-			return nil //nolint:nilerr // Hanging up is how the supervisor says stop.
+			return
 		}
 		go g.converse(conversation)
 	}
 }
 
-func (g *guest) reap() {
+func (g *Guest) reap() {
 	for {
 		// This only waits. The reaping is done under the mutex.
 		if err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT|unix.WALL, nil); errors.Is(err, unix.ECHILD) {
@@ -81,7 +100,7 @@ func (g *guest) reap() {
 	}
 }
 
-func (g *guest) converse(conversation channel.Conversation) {
+func (g *Guest) converse(conversation channel.Conversation) {
 	defer conversation.Close()
 	var request channel.Request
 	if _, err := conversation.Receive(&request); err != nil || request.Command == nil {

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -17,7 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
-func (g *guest) start(command channel.Command) (*process, *channel.Failure) {
+func (g *Guest) start(command channel.Command) (*process, *channel.Failure) {
 	args, env := text.Convert[string](command.Args), text.Convert[string](command.Env)
 	if len(args) == 0 {
 		return nil, fail(channel.StatusSetupFailed, "no command was given")
@@ -91,81 +90,45 @@ func looksLikeText(path string) bool {
 	return !slices.Contains(head[:n], 0)
 }
 
-func (g *guest) spawn(command channel.Command, program string, args, env []string) (*process, error) {
+func (g *Guest) spawn(command channel.Command, program string, args, env []string) (*process, error) {
 	stdio, err := openStdio(command)
 	if err != nil {
 		return nil, err
 	}
 	defer channel.CloseAll(stdio.commandEnds)
-	plan := g.plan(stdio, string(command.Dir))
-	plan.Exec(program, args, env)
-
-	exit := make(chan unix.WaitStatus, 1)
-	g.mutex.Lock()
-	child, err := plan.Start(0)
-	if err == nil {
-		g.waiting[child.PID] = exit
-	}
-	g.mutex.Unlock()
-	if err != nil {
-		stdio.abandon()
-		return nil, err
-	}
+	var c *confined
 	select {
-	case g.born <- struct{}{}:
+	case c = <-g.spare:
 	default:
-	}
-	p := &process{pid: child.PID, stdio: stdio, exit: exit}
-	err = child.Run(func(file *os.File) {
-		if p.family == nil {
-			p.family = file
-		} else {
-			go serveRenames(file)
+		if c, err = g.confine(); err != nil {
+			stdio.abandon()
+			return nil, err
 		}
-	})
+	}
+	c.plan.Call("open the cgroup namespace", unix.SYS_OPENAT, unix.AT_FDCWD, "/proc/self/ns/cgroup", unix.O_RDONLY|unix.O_CLOEXEC)
+	c.plan.SendBack(c.nextFD)
+	if stdio.controlling >= 0 {
+		c.plan.Call("take the terminal", unix.SYS_IOCTL, stdio.controlling, unix.TIOCSCTTY, 0)
+	}
+	// Never skipped: a spare process starts in a folder outside the sandbox's root.
+	c.plan.Call("enter the root", unix.SYS_CHDIR, "/")
+	c.plan.Call("enter the working folder", unix.SYS_CHDIR, string(command.Dir))
+	c.plan.Exec(program, args, env)
+
+	p := &process{pid: c.PID, stdio: stdio, exit: c.exit}
+	awaitsListener := g.confinement.Filter.TrapRenames
+	err = c.Run(func(file *os.File) {
+		if awaitsListener {
+			go serveRenames(file)
+		} else {
+			p.family = file
+		}
+		awaitsListener = false
+	}, stdio.fds[:]...)
 	if err != nil {
 		stdio.abandon()
 		p.release()
 		return nil, err
 	}
 	return p, nil
-}
-
-// plan lists what a command's process does before its exec. If any step fails, it does not run.
-func (g *guest) plan(stdio *stdio, dir string) *spawn.Plan {
-	plan := spawn.New()
-	for _, cgroup := range g.confinement.Cgroups {
-		plan.Call("join the cgroup", unix.SYS_WRITE, int(cgroup.Fd()), "0", 1)
-	}
-	// After joining, so that the limited cgroup is the root of all that the command can see.
-	plan.Call("make a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
-	next := plan.Files(stdio.fds[:]...)
-	plan.Call("open the cgroup namespace", unix.SYS_OPENAT, unix.AT_FDCWD, "/proc/self/ns/cgroup", unix.O_RDONLY|unix.O_CLOEXEC)
-	plan.SendBack(next)
-
-	plan.Call("start a session", unix.SYS_SETSID)
-	if stdio.controlling >= 0 {
-		plan.Call("take the terminal", unix.SYS_IOCTL, stdio.controlling, unix.TIOCSCTTY, 0)
-	}
-	for resource, value := range g.confinement.ResourceLimits {
-		var limit unix.Rlimit
-		if unix.Getrlimit(resource, &limit) == nil {
-			value = min(value, limit.Max)
-		}
-		plan.Call("set a resource limit", unix.SYS_PRLIMIT64, 0, resource, unsafe.Pointer(&unix.Rlimit{Cur: value, Max: value}), 0)
-	}
-	// This clears the ambient set too. It comes before the chdir, so that the chdir has no privilege.
-	plan.Capabilities()
-	plan.Call("enter the working folder", unix.SYS_CHDIR, dir)
-	plan.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-	program := &unix.SockFprog{Len: uint16(len(g.filter)), Filter: &g.filter[0]}
-	flags := 0
-	if g.confinement.Filter.TrapRenames {
-		flags = listenerFlags()
-	}
-	plan.Call("install the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, unsafe.Pointer(program))
-	if flags != 0 {
-		plan.SendBack(next + 1)
-	}
-	return plan
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +19,7 @@ type failure struct{ index, result int }
 // on each page that either side writes later; it is in assembly because the child has no stack.
 func clone(flags uintptr, first *step, failure *failure) (result int)
 
-// Child is a process that waits for Run or Cancel. The caller must reap it.
+// Child is a process that makes the calls up to Wait, and waits for Run or Cancel. The caller must reap it.
 type Child struct {
 	PID  int
 	plan *Plan
@@ -31,7 +32,7 @@ func (p *Plan) Start(namespaces uintptr) (*Child, error) {
 		_ = unix.Close(p.parent)
 		return nil, p.err
 	}
-	p.Call("exit", unix.SYS_EXIT_GROUP, 0)
+	p.steps, p.started = slices.Grow(p.steps, roomAfterWait), true
 
 	// Go's signal handlers must never run in the child. It unblocks signals when it has reset them.
 	runtime.LockOSThread()
@@ -47,18 +48,28 @@ func (p *Plan) Start(namespaces uintptr) (*Child, error) {
 	return &Child{PID: result, plan: p}, nil
 }
 
-// Run lets the child carry out its plan, and returns when it has exec'd or failed.
-// received gets each descriptor that the plan sends back, as soon as it is sent.
-func (c *Child) Run(received func(*os.File)) error {
-	if err := unix.Send(c.plan.parent, []byte{0}, unix.MSG_NOSIGNAL); err != nil {
+// Run gives the child the descriptors that it waits for, lets it carry out the rest of its plan,
+// and returns when it has exec'd or failed. received gets each descriptor that the plan sends back.
+func (c *Child) Run(received func(*os.File), descriptors ...int) error {
+	c.plan.Call("exit", unix.SYS_EXIT_GROUP, 0)
+	var given []byte
+	if len(descriptors) > 0 {
+		given = unix.UnixRights(descriptors...)
+	}
+	err := c.plan.err
+	if err == nil {
+		err = unix.Sendmsg(c.plan.parent, []byte{0}, given, nil, unix.MSG_NOSIGNAL)
+	}
+	// A child that has failed already has left word of it.
+	if err != nil && !errors.Is(err, unix.EPIPE) {
 		c.Cancel()
-		return os.NewSyscallError("release the child", err)
+		return err
 	}
 	rights := make([]byte, unix.CmsgSpace(4))
 	for {
 		n, rightsLen, _, _, err := unix.Recvmsg(c.plan.parent, make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
 		switch {
-		case errors.Is(err, unix.EINTR):
+		case errors.Is(err, unix.EINTR), errors.Is(err, unix.ECONNRESET):
 		case err != nil:
 			c.Cancel()
 			return os.NewSyscallError("wait for the child", err)

@@ -23,8 +23,9 @@ type Plan struct {
 	// parent and child are the ends of the socket on which the child waits and reports.
 	parent, child int
 	// report is the number that the child's end has at the current point of the plan.
-	report int
-	err    error
+	report                int
+	err                   error
+	started, signalsReset bool
 }
 
 // step is one call, as the assembly reads it. It has failed if its result is below least.
@@ -35,7 +36,7 @@ type step struct {
 	report int
 }
 
-// New starts a plan. The child does nothing until Child.Run, so the parent can prepare it first.
+// New starts a plan, which must have one Wait.
 func New() *Plan {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -43,10 +44,23 @@ func New() *Plan {
 	}
 	p := &Plan{parent: ends[0], child: ends[1], report: ends[1], err: err}
 	p.Call("close the parent's end", unix.SYS_CLOSE, p.parent)
-	// A parent that has died sends nothing, and then nothing may run.
-	p.Call("wait for the parent", unix.SYS_READ, p.child, unsafe.Pointer(new(byte)), 1)
-	p.steps[1].least = 1
 	return p
+}
+
+// roomAfterWait is how many calls can be added to the plan of a child that has started.
+const roomAfterWait = 16
+
+// Wait has the child wait for Child.Run, and take that many descriptors from it. They get the
+// lowest free numbers. The calls that follow may be added after Start.
+func (p *Plan) Wait(descriptors int) {
+	rights := make([]byte, unix.CmsgSpace(4*descriptors))
+	p.Call("wait for the parent", unix.SYS_RECVMSG, p.report, oneByteMessage(rights), 0)
+	// A parent that has died sends nothing, and then nothing may run.
+	p.steps[len(p.steps)-1].least = 1
+}
+
+func oneByteMessage(rights []byte) unsafe.Pointer {
+	return unsafe.Pointer(&unix.Msghdr{Iov: &unix.Iovec{Base: new(byte), Len: 1}, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))})
 }
 
 // Call adds a system call. what names it in an error. An argument is an int, a string or
@@ -64,6 +78,9 @@ func (p *Plan) Call(what string, trap uintptr, args ...any) {
 		default:
 			panic("spawn: bug: an argument has a type that cannot be passed")
 		}
+	}
+	if p.started && len(p.steps) == cap(p.steps) {
+		panic("spawn: bug: the child would not see so many late calls")
 	}
 	p.steps, p.names = append(p.steps, next), append(p.names, what)
 }
@@ -116,10 +133,7 @@ func (p *Plan) Files(fds ...int) (next int) {
 
 // SendBack passes one of the child's descriptors to the parent.
 func (p *Plan) SendBack(fd int) {
-	rights := unix.UnixRights(fd)
-	vector := &unix.Iovec{Base: new(byte), Len: 1}
-	message := &unix.Msghdr{Iov: vector, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
-	p.Call("pass a descriptor back", unix.SYS_SENDMSG, p.report, unsafe.Pointer(message), 0)
+	p.Call("pass a descriptor back", unix.SYS_SENDMSG, p.report, oneByteMessage(unix.UnixRights(fd)), 0)
 }
 
 // Capabilities sets the child's effective, permitted and inheritable capabilities.
@@ -140,27 +154,36 @@ const (
 	ExecStep  = "exec"
 )
 
-// resetSignals gives every signal its default action, and unblocks it.
-func (p *Plan) resetSignals() {
-	const what, signals, setSize = "reset signals", 64, 8
+const signalSetSize = 8
+
+// ResetSignals gives every signal its default action. A plan that execs must call it.
+func (p *Plan) ResetSignals() {
+	const signals = 64
 	zeros := unsafe.Pointer(new([4]uint64))
 	for signal := 1; signal <= signals; signal++ {
 		if signal != int(unix.SIGKILL) && signal != int(unix.SIGSTOP) {
-			p.Call(what, unix.SYS_RT_SIGACTION, signal, zeros, 0, setSize)
+			p.Call("reset a signal", unix.SYS_RT_SIGACTION, signal, zeros, 0, signalSetSize)
 		}
 	}
-	p.Call(what, unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, zeros, 0, setSize)
+	p.signalsReset = true
+}
+
+func (p *Plan) unblockSignals() {
+	if !p.signalsReset {
+		panic("spawn: bug: Go's signal handlers would run in the child")
+	}
+	p.Call("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, unsafe.Pointer(new(uint64)), 0, signalSetSize)
 }
 
 // Exec ends the plan by running the program at path.
 func (p *Plan) Exec(path string, args, env []string) {
-	p.resetSignals()
+	p.unblockSignals()
 	p.Call(ExecStep, unix.SYS_EXECVE, path, p.cStrings(args), p.cStrings(env))
 }
 
 // ExecFile ends the plan by running the program that one of the child's descriptors names.
 func (p *Plan) ExecFile(fd int, args, env []string) {
-	p.resetSignals()
+	p.unblockSignals()
 	p.Call(ExecStep, unix.SYS_EXECVEAT, fd, "", p.cStrings(args), p.cStrings(env), unix.AT_EMPTY_PATH)
 }
 

@@ -19,13 +19,15 @@ func run(t *testing.T, script string, prepare func(*Plan)) (string, error) {
 	defer reader.Close()
 	plan, fd := New(), int(writer.Fd())
 	plan.Files(fd, fd, fd)
+	plan.ResetSignals()
 	prepare(plan)
-	plan.Exec("/bin/sh", []string{"sh", "-c", script}, []string{"PATH=/usr/bin:/bin"})
+	plan.Wait(0)
 	child, err := plan.Start(0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer Reap(child.PID)
+	plan.Exec("/bin/sh", []string{"sh", "-c", script}, []string{"PATH=/usr/bin:/bin"})
 	err = errors.Join(child.Run(nil), writer.Close())
 	output, _ := io.ReadAll(reader)
 	return string(output), err

@@ -158,6 +158,7 @@ func (i ids) newIDMap(owner files.Owner) (*os.File, error) {
 	// The child opens it: for us that could take CAP_SYS_PTRACE, which root in a container lacks.
 	plan := spawn.New()
 	next := plan.Files()
+	plan.Wait(0)
 	plan.Call("open the id map", unix.SYS_OPENAT, unix.AT_FDCWD, "/proc/self/ns/user", unix.O_RDONLY)
 	plan.SendBack(next)
 	child, err := plan.Start(unix.CLONE_NEWUSER)

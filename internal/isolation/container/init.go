@@ -99,14 +99,19 @@ func Init() error {
 	if receiveErr != nil {
 		return receiveErr
 	}
+	var commands *guest.Guest
+	if err == nil {
+		request.Confinement.Cgroups, request.Confinement.Umask = attached[request.Trees:], root.umask
+		commands, err = guest.New(request.Confinement)
+	}
 	if err == nil {
 		err = root.finish(request, attached[:request.Trees])
 	}
 	if err := errors.Join(err, socket.Send(answerTo(err))); err != nil {
 		return err
 	}
-	request.Confinement.Cgroups = attached[request.Trees:]
-	return guest.Serve(socket, request.Confinement)
+	commands.Serve(socket)
+	return nil
 }
 
 func startNetwork() error {

@@ -85,6 +85,9 @@ func (f *firstProcess) fork(i ids, guestEnd int) error {
 	}
 	plan := spawn.New()
 	next := plan.Files(descriptors...)
+	plan.ResetSignals()
+	// For the id maps.
+	plan.Wait(0)
 	if i.privileged {
 		plan.Call("close the program on exec", unix.SYS_FCNTL, program, unix.F_SETFD, unix.FD_CLOEXEC)
 		plan.Call("drop root's groups", unix.SYS_SETGROUPS, 0, 0)

@@ -108,7 +108,6 @@ func addLinks(links map[string]string) error {
 // finish completes the root and makes it the only one. trees are the sources, if the
 // supervisor has opened them.
 func (r *root) finish(request setup, trees []*os.File) error {
-	defer unix.Umask(r.umask)
 	if err := stage(request.Layout, trees); err != nil {
 		return err
 	}
