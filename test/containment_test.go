@@ -116,6 +116,7 @@ func TestTheSystemIsReadOnlyAndTemporaryFoldersArePrivate(t *testing.T) {
 		w.run(fmt.Sprintf(`for folder in / /usr /etc /dev %s; do ! touch $folder/%s || echo wrote $folder; done; ! chmod 666 /dev/null || echo changed
 			for folder in /tmp /var/tmp /dev/shm ~; do touch $folder/%[2]s.new; done`, binFolder, mark)).prints()
 		w.try(fmt.Sprintf(`ls /tmp /var/tmp /dev/shm ~ | grep %s.new`, mark)).exits(1)
+		w.try(`find ~/.local/state/paddock -name '*.new'`).prints()
 		w.run(`ls -A /dev/shm; ls ~`).prints("project")
 	})
 }

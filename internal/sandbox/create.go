@@ -125,7 +125,15 @@ func (s *Sandbox) startGuest() error {
 func (s *Sandbox) tryGuest(plain bool) error {
 	p, folders := s.options.Policy, s.manager.folders(s.ID)
 	prepared := sync.OnceValues(func() (isolation.Filesystem, error) { return s.prepare(plain) })
-	go prepared() //nolint:errcheck // The calls below get the same result.
+	// The record is needed before the first command only, so the guest does not wait for it.
+	recorded := make(chan error, 1)
+	go func() {
+		_, err := prepared()
+		if err == nil {
+			err = cmp.Or(s.listen(), s.manager.Store.SaveRecord(s.Record))
+		}
+		recorded <- err
+	}()
 	spec := isolation.Spec{
 		ID: s.ID, Limits: p.Limits, Disks: []string{folders.Sandbox, s.Project}, NestedNamespaces: p.NestedNamespaces,
 		Scratch: folders.Scratch, Trail: s.claim, Filesystem: prepared,
@@ -135,12 +143,11 @@ func (s *Sandbox) tryGuest(plain bool) error {
 		spec.LargestFile = p.Limits.Disk
 	}
 	guest, err := s.boundary.Start(spec)
-	// Nothing may be cleared while it is still being prepared.
-	_, _ = prepared()
 	if err == nil {
 		s.guest = guest
 	}
-	return err
+	// Also after an error: nothing may be cleared while it is still being prepared.
+	return cmp.Or(err, <-recorded)
 }
 
 // prepare builds all that the guest will see.
@@ -175,7 +182,7 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	s.disk = s.newDisk(private)
 	view.Hidden = append(view.Hidden, text.Convert[string](space.Hidden)...)
 	view.Mounts = slices.Concat(view.Mounts, space.Mounts, private)
-	return view.Filesystem, cmp.Or(s.listen(), m.Store.SaveRecord(s.Record))
+	return view.Filesystem, nil
 }
 
 // makePrivateFolders makes the scratch folder, and gives the mounts of the persistent ones.

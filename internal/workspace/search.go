@@ -1,23 +1,27 @@
 package workspace
 
 import (
+	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/hostview"
+	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
 // SearchDepth is how many folders below the project's top .env files are looked for.
 const SearchDepth = 2
 
 const (
-	cacheHeader = "paddock search 1\x00"
+	cacheMark = "paddock search, version 1"
 	// worthCaching is the number of entries from which reading folders costs more than a cache.
 	worthCaching = 1000
 )
@@ -27,14 +31,14 @@ type findings struct{ secrets, gitDirs []string }
 
 // listing is what matters of one folder: the names of its folders, and of its secrets, each
 // list joined by slashes. It is valid while the folder's change time is the same.
-type listing struct{ changed, folders, secrets string }
+type listing struct{ path, changed, folders, secrets string }
 
 type search struct {
-	findings
 	project string
 	top     int
-	cached  map[string]listing
-	next    strings.Builder
+	// valid holds the cached listings that still are.
+	valid    map[string]listing
+	listings []listing
 	// read counts the entries that the cache did not spare us.
 	read int
 }
@@ -47,90 +51,135 @@ func searchSecrets(project, cache string) findings {
 		return findings{}
 	}
 	defer unix.Close(top)
-	s := search{project: project, top: top, cached: readCache(cache)}
-	s.visit(".", 0)
-	if s.read >= worthCaching && os.MkdirAll(filepath.Dir(cache), 0o700) == nil {
-		_ = files.Replace(cache, []byte(cacheHeader+s.next.String()), files.Unsynced)
+	s := search{project: project, top: top, listings: readCache(cache)}
+	if !s.validate() {
+		s.valid = map[string]listing{}
+		for _, l := range s.listings {
+			s.valid[l.path] = l
+		}
+		s.listings = nil
+		s.visit(".", 0)
 	}
-	return s.findings
+	if s.read >= worthCaching || s.read > 0 && len(s.listings) >= worthCaching/10 {
+		writeCache(cache, s.listings)
+	}
+	return s.findings()
 }
 
-func readCache(path string) map[string]listing {
-	data, _ := os.ReadFile(path)
-	rest, ok := strings.CutPrefix(string(data), cacheHeader)
-	if !ok {
+func readCache(path string) []listing {
+	data, _ := files.Read(path, 1<<30)
+	// The mark is last, so that a file which was cut short is not believed.
+	rest, whole := strings.CutSuffix(string(data), cacheMark)
+	if !whole {
 		return nil
 	}
-	fields := strings.Split(rest, "\x00")
-	cached := make(map[string]listing, len(fields)/4)
-	// The last field is empty, unless the file was cut short.
-	for ; len(fields) > 4; fields = fields[4:] {
-		cached[fields[0]] = listing{fields[1], fields[2], fields[3]}
+	listings := make([]listing, strings.Count(rest, "\x00")/4)
+	for i := range listings {
+		l := &listings[i]
+		for _, field := range []*string{&l.path, &l.changed, &l.folders, &l.secrets} {
+			*field, rest, _ = strings.Cut(rest, "\x00")
+		}
 	}
-	return cached
+	return listings
+}
+
+func writeCache(path string, listings []listing) {
+	var data []byte
+	for _, l := range listings {
+		data = append(data, l.path+"\x00"+l.changed+"\x00"+l.folders+"\x00"+l.secrets+"\x00"...)
+	}
+	if os.MkdirAll(filepath.Dir(path), 0o700) == nil {
+		_ = files.Replace(path, append(data, cacheMark...), files.Unsynced)
+	}
+}
+
+// validate blanks each cached listing that is out of date, and reports whether none was.
+func (s *search) validate() bool {
+	const share = 256
+	var workers sync.WaitGroup
+	for part := range slices.Chunk(s.listings, share) {
+		workers.Go(func() {
+			for i, l := range part {
+				if changed, _ := strconv.ParseInt(l.changed, 36, 64); changed != s.changeTime(l.path) {
+					part[i] = listing{}
+				}
+			}
+		})
+	}
+	workers.Wait()
+	return len(s.listings) > 0 && !slices.Contains(s.listings, listing{})
+}
+
+func (s *search) changeTime(folder string) int64 {
+	var status unix.Stat_t
+	if unix.Fstatat(s.top, folder, &status, unix.AT_SYMLINK_NOFOLLOW) != nil {
+		return -1
+	}
+	return status.Ctim.Nano()
+}
+
+func names(joined string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(joined, func(c rune) bool { return c == '/' })
 }
 
 func (s *search) visit(folder string, depth int) {
-	var status unix.Stat_t
-	if unix.Fstatat(s.top, folder, &status, unix.AT_SYMLINK_NOFOLLOW) != nil {
-		return
-	}
-	changed := strconv.FormatInt(status.Ctim.Nano(), 36)
-	known := s.cached[folder]
-	if known.changed != changed {
-		known = s.list(folder, depth)
+	l, known := s.valid[folder]
+	if !known {
+		changed := time.Unix(0, s.changeTime(folder))
+		l = s.list(folder, depth)
 		// A folder that changed a moment ago could change again and keep its time.
-		if age := time.Since(time.Unix(status.Ctim.Unix())); age > 2*time.Second || status.Ctim.Nsec != 0 && age > time.Second/10 {
-			known.changed = changed
+		if age := time.Since(changed); age > 2*time.Second || changed.Nanosecond() != 0 && age > time.Second/10 {
+			l.changed = strconv.FormatInt(changed.UnixNano(), 36)
 		}
 	}
-	for _, field := range []string{folder, known.changed, known.folders, known.secrets} {
-		s.next.WriteString(field)
-		s.next.WriteByte(0)
-	}
-	isSlash := func(c rune) bool { return c == '/' }
-	for name := range strings.FieldsFuncSeq(known.secrets, isSlash) {
-		s.addSecret(filepath.Join(s.project, folder, name))
-	}
-	for name := range strings.FieldsFuncSeq(known.folders, isSlash) {
-		switch {
-		case name != ".git":
-			s.visit(folder+"/"+name, depth+1)
-		case depth > 0:
-			s.gitDirs = append(s.gitDirs, filepath.Join(s.project, folder, name))
-		}
+	s.listings = append(s.listings, l)
+	for name := range names(l.folders) {
+		s.visit(filepath.Join(folder, name), depth+1)
 	}
 }
 
 func (s *search) list(folder string, depth int) listing {
 	var folders, secrets []string
-	open, err := os.Open(filepath.Join(s.project, folder))
-	if err != nil {
-		return listing{}
-	}
-	defer open.Close()
-	entries, _ := open.ReadDir(-1)
-	s.read += len(entries)
+	entries, _ := os.ReadDir(filepath.Join(s.project, folder))
+	s.read += 1 + len(entries)
 	for _, entry := range entries {
 		switch name := entry.Name(); {
+		case name == ".git":
+			if entry.IsDir() && depth > 0 {
+				secrets = append(secrets, name)
+			}
 		case !entry.IsDir() && (hostview.IsSecretName(name) || name == ".npmrc"):
 			secrets = append(secrets, name)
-		case entry.IsDir() && (name == ".git" || depth < SearchDepth && name != "node_modules"):
+		case entry.IsDir() && depth < SearchDepth && name != "node_modules":
 			folders = append(folders, name)
 		}
 	}
-	return listing{folders: strings.Join(folders, "/"), secrets: strings.Join(secrets, "/")}
+	return listing{path: folder, folders: strings.Join(folders, "/"), secrets: strings.Join(secrets, "/")}
 }
 
-func (s *search) addSecret(path string) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return
-	}
-	// Most .npmrc files hold settings that a build needs, and no token.
-	if filepath.Base(path) == ".npmrc" {
-		if data, err := files.Read(path, 1<<20); err == nil && !strings.Contains(string(data), "_auth") && !strings.Contains(string(data), "_password") {
-			return
+func (s *search) findings() findings {
+	var found findings
+	for _, l := range s.listings {
+		if l.secrets == "" {
+			continue
+		}
+		for name := range names(l.secrets) {
+			if path := filepath.Join(s.project, l.path, name); name == ".git" {
+				found.gitDirs = append(found.gitDirs, path)
+			} else if holdsSecrets(path) {
+				found.secrets = append(found.secrets, path)
+			}
 		}
 	}
-	s.secrets = append(s.secrets, path)
+	return found
+}
+
+func holdsSecrets(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || filepath.Base(path) != ".npmrc" {
+		return err == nil && info.Mode().IsRegular()
+	}
+	// Most .npmrc files hold settings that a build needs, and no token.
+	data, err := files.Read(path, 1<<20)
+	settings := string(data)
+	return err != nil || strings.Contains(settings, "_auth") || strings.Contains(settings, "_password") || text.RedactURLs(settings) != settings
 }
