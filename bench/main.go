@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -85,11 +86,17 @@ type contender struct {
 	args           []string
 }
 
-// race runs the contenders in turn, once unmeasured, and gives the median time of each.
-func race(rounds int, contenders ...contender) ([]time.Duration, error) {
+// race runs the contenders in turn, once unmeasured, and gives the median time of each. Unless
+// each needs the one before, they are shuffled, so that none always follows the same neighbour.
+func race(rounds int, shuffled bool, contenders ...contender) ([]time.Duration, error) {
 	times := make([][]time.Duration, len(contenders))
 	for round := range rounds + 1 {
-		for i, c := range contenders {
+		order := rand.Perm(len(contenders))
+		if !shuffled {
+			slices.Sort(order)
+		}
+		for _, i := range order {
+			c := contenders[i]
 			if c.before != "" {
 				if err := shell(c.folder, c.before); err != nil {
 					return nil, err

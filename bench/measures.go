@@ -29,7 +29,7 @@ func (b *bench) start() error {
 		}
 		contenders = append(contenders, contender{folder: folder, args: []string{b.paddock, "run", "--", "true"}})
 	}
-	times, err := race(b.rounds, contenders...)
+	times, err := race(b.rounds, true, contenders...)
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (b *bench) build() error {
 	} {
 		inside := build.contender
 		inside.args = append([]string{b.paddock, "run", "--"}, inside.args...)
-		times, err := race(max(b.rounds/20, 1), build.contender, inside)
+		times, err := race(max(b.rounds/20, 1), true, build.contender, inside)
 		if err != nil {
 			return err
 		}
@@ -155,7 +155,7 @@ func (b *bench) review() error {
 			contender{folder, "", []string{b.paddock, "diff"}},
 			contender{folder, "", []string{b.paddock, "apply"}})
 	}
-	times, err := race(max(b.rounds/10, 1), contenders...)
+	times, err := race(max(b.rounds/10, 1), false, contenders...)
 	if err != nil {
 		return err
 	}

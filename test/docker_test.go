@@ -104,7 +104,7 @@ func TestInsideDockerItWorksOrNamesTheMissingOptions(t *testing.T) {
 			// The container's own root is an overlay, which cannot hold another.
 			works(job(options...)).says("working on a copy")
 			w.sh(fmt.Sprintf(`install -d -o %d ~/%s`, uid, name))
-			works(job(append(options, "--volume ~/"+name+":/work")...))
+			works(job(append(options, "--volume ~/"+name+":/work")...).lacks("working on a copy"))
 
 			for i, option := range options {
 				// This daemon applies no AppArmor profile.

@@ -37,7 +37,7 @@ func Main(args []string) int {
 		}
 		return 0
 	}
-	root := newRoot()
+	root := newRoot(first(args))
 	root.SetArgs(args)
 	command, err := root.ExecuteC()
 	var status exitStatus
@@ -52,7 +52,7 @@ func Main(args []string) int {
 	return statusFailed
 }
 
-func newRoot() *cobra.Command {
+func newRoot(subcommand string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "paddock",
 		Short: "Run an agent or a build in a sandbox, and review its changes before they reach your project",
@@ -64,6 +64,11 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(explainFlagError)
+	// Building the other commands would cost a run some hundredths of its start-up.
+	if subcommand == "run" {
+		root.AddCommand(newRun())
+		return root
+	}
 	root.AddGroup(&cobra.Group{ID: "run", Title: "Run:"}, &cobra.Group{ID: "review", Title: "Review:"})
 	for group, commands := range map[string][]*cobra.Command{
 		"run":    {newRun(), newExec(), newList(), newStop()},
