@@ -52,7 +52,9 @@ func (b *bench) run(names []string) (err error) {
 	}
 	if b.paddock == "" {
 		b.paddock = filepath.Join(b.folder, "paddock")
-		if err := shell(".", "CGO_ENABLED=0 go build -o "+b.paddock+" ./cmd/paddock"); err != nil {
+		// Copied, as a package manager installs the peers: the linker leaves its output in the page
+		// cache in small pieces, which cost each start more faults.
+		if err := shell(".", fmt.Sprintf("CGO_ENABLED=0 go build -o %s.new ./cmd/paddock; dd if=%[1]s.new of=%[1]s bs=4M; chmod 755 %[1]s", b.paddock)); err != nil {
 			return err
 		}
 	}

@@ -44,11 +44,12 @@ func (m *Manager) Create(o Options) (*Sandbox, error) {
 	if err := cmp.Or(err, m.Host.CheckProject(o.Project), m.checkPersist(o.Project, o.Policy)); err != nil {
 		return nil, err
 	}
+	search := workspace.StartSearch(o.Project, m.Store.Project(o.Project).SearchCache())
 	claim, err := m.Store.Create()
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{manager: m, options: o, claim: claim, boundary: boundary, Record: state.Record{
+	s := &Sandbox{manager: m, options: o, claim: claim, boundary: boundary, search: search, Record: state.Record{
 		ID: claim.ID, Name: cmp.Or(o.Name, claim.ID), Project: o.Project, Isolation: o.Policy.Isolation,
 		Command: text.Convert[text.Raw](o.Command), Workspace: workspace.Layout{Started: started},
 	}}
@@ -172,7 +173,7 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	space, err := workspace.Prepare(workspace.Request{
 		Folders: m.folders(s.ID), Policy: p, Project: s.Project, Repos: repos, User: m.Host.GitUser(), Included: git.Included,
 		Hidden: view.Hidden, Covered: policy.Paths(p.Persist), Guest: identity.Outside,
-		Started: s.Workspace.Started, SearchCache: m.Store.Project(s.Project).SearchCache(),
+		Started: s.Workspace.Started, Search: s.search,
 	})
 	if err != nil {
 		return isolation.Filesystem{}, err

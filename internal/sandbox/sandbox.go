@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/text"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
 // Grace is how long commands get to end by themselves when a sandbox is stopped.
@@ -39,6 +40,7 @@ type Sandbox struct {
 	watcher  *limits.Watcher
 	control  *net.UnixListener
 	env      []string
+	search   workspace.Search
 
 	// mutex guards the fields below.
 	mutex     sync.Mutex

@@ -43,6 +43,16 @@ type search struct {
 	read int
 }
 
+// Search gives the findings of a search that is under way.
+type Search func() findings
+
+// StartSearch starts looking for .env files. cache is a file that speeds that up.
+func StartSearch(project, cache string) Search {
+	search := sync.OnceValue(func() findings { return searchSecrets(project, cache) })
+	go search()
+	return search
+}
+
 // searchSecrets finds the files that hold credentials, and the repositories, near the project's
 // top. With the cache, it costs one stat for each folder and nothing for each file.
 func searchSecrets(project, cache string) findings {
@@ -95,7 +105,7 @@ func writeCache(path string, listings []listing) {
 
 // validate blanks each cached listing that is out of date, and reports whether none was.
 func (s *search) validate() bool {
-	const share = 256
+	const share = 1024
 	var workers sync.WaitGroup
 	for part := range slices.Chunk(s.listings, share) {
 		workers.Go(func() {

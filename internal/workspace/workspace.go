@@ -62,8 +62,7 @@ type Request struct {
 	// Guest is the guest's id on the host.
 	Guest   files.Owner
 	Started time.Time
-	// SearchCache is a file that speeds up the search for .env files.
-	SearchCache string
+	Search  Search
 }
 
 // Workspace is a prepared workspace.
