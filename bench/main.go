@@ -31,7 +31,7 @@ func main() {
 	log.SetFlags(0)
 	b := &bench{projects: map[string]string{}}
 	flag.StringVar(&b.paddock, "paddock", "", "the program to measure (default: build ./cmd/paddock)")
-	flag.IntVar(&b.rounds, "rounds", 200, "runs of each short command; reviews take a tenth, and builds a twentieth")
+	flag.IntVar(&b.rounds, "rounds", 200, "runs of each short command; reviews and builds take a tenth")
 	flag.Parse()
 	if err := b.run(flag.Args()); err != nil {
 		log.Fatal(err)

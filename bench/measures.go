@@ -88,7 +88,7 @@ func (b *bench) build() error {
 	} {
 		inside := build.contender
 		inside.args = append([]string{b.paddock, "run", "--"}, inside.args...)
-		times, err := race(max(b.rounds/20, 1), true, build.contender, inside)
+		times, err := race(max(b.rounds/10, 1), true, build.contender, inside)
 		if err != nil {
 			return err
 		}
@@ -111,7 +111,7 @@ func (b *bench) memory() error {
 	}
 	_, err = bufio.NewReader(output).ReadString('\n')
 	// Long enough for the watcher's garbage to reach its steady level.
-	time.Sleep(time.Duration(b.rounds) * 300 * time.Millisecond)
+	time.Sleep(time.Duration(b.rounds) * 150 * time.Millisecond)
 	pids := []string{fmt.Sprint(command.Process.Pid)}
 	lists, _ := filepath.Glob("/proc/" + pids[0] + "/task/*/children")
 	for _, list := range lists {

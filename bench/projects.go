@@ -32,7 +32,14 @@ func (b *bench) project(name string) (string, error) {
 	}
 	folder := filepath.Join(b.folder, name)
 	for i := range layouts[name].files {
-		if err := write(filepath.Join(folder, layouts[name].folder(i), fmt.Sprint("file", i)), "line\n"); err != nil {
+		// The files of a folder are links to one, which makes them many times quicker to create.
+		path := func(file int) string {
+			return filepath.Join(folder, layouts[name].folder(file), fmt.Sprint("file", file))
+		}
+		if os.Link(path(i-i%100), path(i)) == nil {
+			continue
+		}
+		if err := write(path(i), "line\n"); err != nil {
 			return "", err
 		}
 	}
@@ -43,7 +50,7 @@ func (b *bench) project(name string) (string, error) {
 
 const (
 	sourceFiles      = 60
-	functionsPerFile = 30
+	functionsPerFile = 6
 )
 
 // repeat joins a template that is filled in with each number below n.

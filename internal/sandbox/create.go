@@ -24,6 +24,8 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
+var errGuessedWrong = errors.New("the project has other files to hide than it had")
+
 // Options describe a sandbox to create.
 type Options struct {
 	Place
@@ -44,7 +46,7 @@ func (m *Manager) Create(o Options) (*Sandbox, error) {
 	if err := cmp.Or(err, m.Host.CheckProject(o.Project), m.checkPersist(o.Project, o.Policy)); err != nil {
 		return nil, err
 	}
-	search := workspace.StartSearch(o.Project, m.Store.Project(o.Project).SearchCache())
+	search := &workspace.Search{Project: o.Project, Cache: m.Store.Project(o.Project).SearchCache()}
 	claim, err := m.Store.Create()
 	if err != nil {
 		return nil, err
@@ -102,6 +104,11 @@ func (s *Sandbox) startGuest() error {
 		err := s.tryGuest(plain)
 		var refused *isolation.OverlayError
 		switch {
+		case errors.Is(err, errGuessedWrong):
+			if err := s.guest.Destroy(); err != nil {
+				return err
+			}
+			s.guest = nil
 		case !errors.As(err, &refused):
 			return err
 		case refused.Kind == isolation.Overlay && modeChosen:
@@ -126,10 +133,13 @@ func (s *Sandbox) startGuest() error {
 func (s *Sandbox) tryGuest(plain bool) error {
 	p, folders := s.options.Policy, s.manager.folders(s.ID)
 	prepared := sync.OnceValues(func() (isolation.Filesystem, error) { return s.prepare(plain) })
-	// The record is needed before the first command only, so the guest does not wait for it.
+	// These are needed before the first command only, so the guest does not wait for them.
 	recorded := make(chan error, 1)
 	go func() {
 		_, err := prepared()
+		if err == nil && !s.search.Confirm() {
+			err = errGuessedWrong
+		}
 		if err == nil {
 			err = cmp.Or(s.listen(), s.manager.Store.SaveRecord(s.Record))
 		}

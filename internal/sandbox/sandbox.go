@@ -40,7 +40,7 @@ type Sandbox struct {
 	watcher  *limits.Watcher
 	control  *net.UnixListener
 	env      []string
-	search   workspace.Search
+	search   *workspace.Search
 
 	// mutex guards the fields below.
 	mutex     sync.Mutex

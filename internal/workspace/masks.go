@@ -42,7 +42,7 @@ func (w *Workspace) findMasks(request Request) (masks, error) {
 	if err := CheckHide(request.Policy, w.Repos); err != nil {
 		return masks{}, err
 	}
-	found := request.Search()
+	found := request.Search.guess()
 	shown := resolveAll(policy.Paths(request.Policy.Read))
 	secrets := slices.DeleteFunc(resolveAll(found.secrets), func(path string) bool { return slices.Contains(shown, path) })
 	candidates := slices.DeleteFunc(slices.Concat(request.Hidden, secrets), func(path string) bool {

@@ -33,47 +33,63 @@ type findings struct{ secrets, gitDirs []string }
 // list joined by slashes. It is valid while the folder's change time is the same.
 type listing struct{ path, changed, folders, secrets string }
 
-type search struct {
-	project string
-	top     int
-	// valid holds the cached listings that still are.
-	valid    map[string]listing
+// Search finds the files that hold credentials, and the repositories, near the project's top.
+//
+// A large project has a cache, from which the workspace is built at once. Confirm then costs one
+// stat for each folder, and nothing for each file, and can run while the guest makes its mounts.
+type Search struct {
+	Project string
+	// Cache is the file that remembers the last search.
+	Cache string
+
+	top      int
 	listings []listing
+	// valid holds the cached listings that still are.
+	valid map[string]listing
 	// read counts the entries that the cache did not spare us.
-	read int
+	read      int
+	found     findings
+	confirmed bool
 }
 
-// Search gives the findings of a search that is under way.
-type Search func() findings
-
-// StartSearch starts looking for .env files. cache is a file that speeds that up.
-func StartSearch(project, cache string) Search {
-	search := sync.OnceValue(func() findings { return searchSecrets(project, cache) })
-	go search()
-	return search
+// guess gives what the cache says, or failing that, the truth.
+func (s *Search) guess() findings {
+	if s.confirmed {
+		return s.found
+	}
+	if s.listings = readCache(s.Cache); s.listings == nil {
+		s.Confirm()
+	} else {
+		s.found = s.findings()
+	}
+	return s.found
 }
 
-// searchSecrets finds the files that hold credentials, and the repositories, near the project's
-// top. With the cache, it costs one stat for each folder and nothing for each file.
-func searchSecrets(project, cache string) findings {
-	top, err := unix.Open(project, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return findings{}
+// Confirm reports whether the workspace hides what it must. No command may run before it has said
+// so. After a no, the workspace must be prepared again, and is then right.
+func (s *Search) Confirm() bool {
+	if s.confirmed {
+		return true
 	}
-	defer unix.Close(top)
-	s := search{project: project, top: top, listings: readCache(cache)}
-	if !s.validate() {
-		s.valid = map[string]listing{}
-		for _, l := range s.listings {
-			s.valid[l.path] = l
-		}
-		s.listings = nil
-		s.visit(".", 0)
+	guessed := s.found
+	// Without it every folder fails its check, and is read.
+	s.top, _ = unix.Open(s.Project, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	defer unix.Close(s.top)
+	if s.confirmed = true; s.validate() {
+		return true
 	}
-	if s.read >= worthCaching || s.read > 0 && len(s.listings) >= worthCaching/10 {
-		writeCache(cache, s.listings)
+	s.valid = map[string]listing{}
+	for _, l := range s.listings {
+		s.valid[l.path] = l
 	}
-	return s.findings()
+	hadCache := s.listings != nil
+	s.listings = nil
+	s.visit(".", 0)
+	if hadCache || s.read >= worthCaching {
+		writeCache(s.Cache, s.listings)
+	}
+	s.found = s.findings()
+	return slices.Equal(guessed.secrets, s.found.secrets) && slices.Equal(guessed.gitDirs, s.found.gitDirs)
 }
 
 func readCache(path string) []listing {
@@ -104,8 +120,8 @@ func writeCache(path string, listings []listing) {
 }
 
 // validate blanks each cached listing that is out of date, and reports whether none was.
-func (s *search) validate() bool {
-	const share = 1024
+func (s *Search) validate() bool {
+	const share = 512
 	var workers sync.WaitGroup
 	for part := range slices.Chunk(s.listings, share) {
 		workers.Go(func() {
@@ -120,7 +136,7 @@ func (s *search) validate() bool {
 	return len(s.listings) > 0 && !slices.Contains(s.listings, listing{})
 }
 
-func (s *search) changeTime(folder string) int64 {
+func (s *Search) changeTime(folder string) int64 {
 	var status unix.Stat_t
 	if unix.Fstatat(s.top, folder, &status, unix.AT_SYMLINK_NOFOLLOW) != nil {
 		return -1
@@ -132,7 +148,7 @@ func names(joined string) iter.Seq[string] {
 	return strings.FieldsFuncSeq(joined, func(c rune) bool { return c == '/' })
 }
 
-func (s *search) visit(folder string, depth int) {
+func (s *Search) visit(folder string, depth int) {
 	l, known := s.valid[folder]
 	if !known {
 		changed := time.Unix(0, s.changeTime(folder))
@@ -148,9 +164,9 @@ func (s *search) visit(folder string, depth int) {
 	}
 }
 
-func (s *search) list(folder string, depth int) listing {
+func (s *Search) list(folder string, depth int) listing {
 	var folders, secrets []string
-	entries, _ := os.ReadDir(filepath.Join(s.project, folder))
+	entries, _ := os.ReadDir(filepath.Join(s.Project, folder))
 	s.read += 1 + len(entries)
 	for _, entry := range entries {
 		switch name := entry.Name(); {
@@ -167,14 +183,14 @@ func (s *search) list(folder string, depth int) listing {
 	return listing{path: folder, folders: strings.Join(folders, "/"), secrets: strings.Join(secrets, "/")}
 }
 
-func (s *search) findings() findings {
+func (s *Search) findings() findings {
 	var found findings
 	for _, l := range s.listings {
 		if l.secrets == "" {
 			continue
 		}
 		for name := range names(l.secrets) {
-			if path := filepath.Join(s.project, l.path, name); name == ".git" {
+			if path := filepath.Join(s.Project, l.path, name); name == ".git" {
 				found.gitDirs = append(found.gitDirs, path)
 			} else if holdsSecrets(path) {
 				found.secrets = append(found.secrets, path)

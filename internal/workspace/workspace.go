@@ -62,7 +62,7 @@ type Request struct {
 	// Guest is the guest's id on the host.
 	Guest   files.Owner
 	Started time.Time
-	Search  Search
+	Search  *Search
 }
 
 // Workspace is a prepared workspace.
