@@ -48,9 +48,11 @@ func (b *bench) project(name string) (string, error) {
 		echo KEY=value > .env; sync -f .`)
 }
 
+// The sizes make each build take a few seconds.
 const (
-	sourceFiles      = 60
-	functionsPerFile = 6
+	sourceFiles = 60
+	cFunctions  = 6
+	goFunctions = 30
 )
 
 // repeat joins a template that is filled in with each number below n.
@@ -65,7 +67,7 @@ func repeat(n int, template string) string {
 func (b *bench) cProject() (string, error) {
 	folder := filepath.Join(b.folder, "c")
 	for i := range sourceFiles {
-		body := repeat(functionsPerFile, fmt.Sprintf(
+		body := repeat(cFunctions, fmt.Sprintf(
 			"int f%d_#N(const char *s) { int n = 0; for (size_t i = 0; i < strlen(s); i++) n = n * #N + s[i]; return printf(\"%%d\", n); }\n", i))
 		if err := write(fmt.Sprintf("%s/part%d.c", folder, i), "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n"+body); err != nil {
 			return "", err
@@ -80,7 +82,7 @@ func (b *bench) cProject() (string, error) {
 func (b *bench) goProject() (string, error) {
 	folder := filepath.Join(b.folder, "go")
 	for i := range sourceFiles {
-		body := repeat(functionsPerFile, "func F#N(s string) string { return fmt.Sprint(strings.Fields(s), #N, stamp.Value) }\n")
+		body := repeat(goFunctions, "func F#N(s string) string { return fmt.Sprint(strings.Fields(s), #N, stamp.Value) }\n")
 		source := fmt.Sprintf("package part%d\nimport (\"fmt\"; \"strings\"; \"example/stamp\")\n%s", i, body)
 		if err := write(fmt.Sprintf("%s/part%d/part.go", folder, i), source); err != nil {
 			return "", err
