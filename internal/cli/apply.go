@@ -23,7 +23,7 @@ func newApply() *cobra.Command {
 The exit status is 3 if you changed the same files meanwhile, and nothing was applied; it is
 4 if the rest was applied and some files are held for your review.`,
 		ValidArgsFunction: completeSandbox(false),
-		RunE: inSession(func(s session, command *cobra.Command, args []string) error {
+		RunE: invoked(func(s invocation, command *cobra.Command, args []string) error {
 			name, paths, err := s.splitTarget(command, args)
 			if err != nil {
 				return err
@@ -50,7 +50,7 @@ The exit status is 3 if you changed the same files meanwhile, and nothing was ap
 	return command
 }
 
-func (s session) apply(record state.Record, options changes.Options) error {
+func (s invocation) apply(record state.Record, options changes.Options) error {
 	result, err := s.Apply(record, options)
 	var conflict *changes.ConflictError
 	if errors.As(err, &conflict) {
@@ -144,7 +144,7 @@ func newUndo() *cobra.Command {
 		Short:             "Take a sandbox's last apply back; its changes are pending again",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeSandbox(false),
-		RunE: inSession(func(s session, _ *cobra.Command, args []string) error {
+		RunE: invoked(func(s invocation, _ *cobra.Command, args []string) error {
 			record, err := s.only(first(args), "has been applied", func(_ state.Record, k *changes.Kept) bool { return !k.LastApply().IsZero() })
 			if err != nil {
 				return err
@@ -171,7 +171,7 @@ func newDiscard() *cobra.Command {
 		Short:             "Drop a sandbox's pending changes",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeSandbox(false),
-		RunE: inSession(func(s session, _ *cobra.Command, args []string) error {
+		RunE: invoked(func(s invocation, _ *cobra.Command, args []string) error {
 			if all && len(args) > 0 {
 				return errors.New("name a sandbox or give --all, not both")
 			}
@@ -196,7 +196,7 @@ func newDiscard() *cobra.Command {
 	return command
 }
 
-func (s session) discard(record state.Record) error {
+func (s invocation) discard(record state.Record) error {
 	if err := s.Discard(record); err != nil {
 		return err
 	}

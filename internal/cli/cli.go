@@ -110,29 +110,29 @@ func say(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "paddock: "+text.Block(fmt.Sprintf(format, args...)))
 }
 
-// session is what every command starts from.
-type session struct {
+// invocation is what every command starts from.
+type invocation struct {
 	*sandbox.Manager
 	sandbox.Place
 }
 
-func openSession() (session, error) {
+func invoke() (invocation, error) {
 	host, err := hostview.Find()
 	if err != nil {
-		return session{}, err
+		return invocation{}, err
 	}
 	manager, err := sandbox.Open(host, func(message string) { say("%s", message) })
 	if err != nil {
-		return session{}, err
+		return invocation{}, err
 	}
 	place, err := manager.Here()
-	return session{manager, place}, err
+	return invocation{manager, place}, err
 }
 
-// inSession makes the body of a command.
-func inSession(run func(s session, command *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
+// invoked makes the body of a command.
+func invoked(run func(s invocation, command *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		s, err := openSession()
+		s, err := invoke()
 		if err != nil {
 			return err
 		}

@@ -27,7 +27,7 @@ func newDiff() *cobra.Command {
 		Use:               "diff [SANDBOX] [PATH...]",
 		Short:             "Show what a sandbox changed; by default the project's latest",
 		ValidArgsFunction: completeSandbox(false),
-		RunE: inSession(func(s session, command *cobra.Command, args []string) error {
+		RunE: invoked(func(s invocation, command *cobra.Command, args []string) error {
 			name, paths, err := s.splitTarget(command, args)
 			if err != nil {
 				return err

@@ -28,7 +28,7 @@ func newDoctor() *cobra.Command {
 				_, err := fmt.Print(container.AppArmorProfile(program))
 				return err
 			}
-			s, err := openSession()
+			s, err := invoke()
 			if err != nil {
 				return err
 			}

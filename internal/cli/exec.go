@@ -29,7 +29,7 @@ func newExec() *cobra.Command {
 		Short:                 "Run a command, or a shell, in a running sandbox",
 		DisableFlagsInUseLine: true,
 		ValidArgsFunction:     completeSandbox(true),
-		RunE: inSession(func(s session, command *cobra.Command, args []string) error {
+		RunE: invoked(func(s invocation, command *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("name the sandbox, as in `paddock exec NAME git status`; `paddock ls` lists them")
 			}
@@ -53,7 +53,7 @@ func newExec() *cobra.Command {
 	return command
 }
 
-func (s session) exec(record state.Record, args []string, timeout time.Duration) error {
+func (s invocation) exec(record state.Record, args []string, timeout time.Duration) error {
 	if len(args) == 0 {
 		args = []string{hostview.Shell()}
 	}
@@ -117,7 +117,7 @@ func newStop() *cobra.Command {
 		Short:             "Stop a running sandbox, and keep its changes",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeSandbox(true),
-		RunE: inSession(func(s session, _ *cobra.Command, args []string) error {
+		RunE: invoked(func(s invocation, _ *cobra.Command, args []string) error {
 			record, err := s.only(first(args), "is running", isRunning)
 			if err != nil {
 				return err

@@ -59,7 +59,7 @@ type runResult struct {
 	fate string
 }
 
-func (s session) handleChanges(result *runResult, action string, beforeAsking func()) error {
+func (s invocation) handleChanges(result *runResult, action string, beforeAsking func()) error {
 	record := result.record
 	if !changes.IsKept(s.Store.Sandbox(record.ID)) {
 		return nil
@@ -111,7 +111,7 @@ func sayNotes(kept *changes.Kept) {
 }
 
 // ask shows the summary and asks until it has an answer. No answer keeps the changes.
-func (s session) ask(record state.Record, kept *changes.Kept) string {
+func (s invocation) ask(record state.Record, kept *changes.Kept) string {
 	var lines []string
 	for _, line := range kept.Status(changes.Filter{}) {
 		entry := fmt.Sprintf("%c %s", line.Letter, text.Path(line.Name))

@@ -24,7 +24,7 @@ func newList() *cobra.Command {
 		Use:   "ls",
 		Short: "List sandboxes, newest first",
 		Args:  cobra.NoArgs,
-		RunE: inSession(func(s session, _ *cobra.Command, _ []string) error {
+		RunE: invoked(func(s invocation, _ *cobra.Command, _ []string) error {
 			records, err := s.Store.List()
 			if err != nil {
 				say("%v", err)
@@ -40,7 +40,7 @@ func newList() *cobra.Command {
 	return command
 }
 
-func (s session) peek(record state.Record) *changes.Kept {
+func (s invocation) peek(record state.Record) *changes.Kept {
 	kept, err := s.Peek(record)
 	if err != nil {
 		say("%v", err)
@@ -49,7 +49,7 @@ func (s session) peek(record state.Record) *changes.Kept {
 	return kept
 }
 
-func (s session) listJSON(records []state.Record) error {
+func (s invocation) listJSON(records []state.Record) error {
 	for _, record := range records {
 		if err := json.NewEncoder(os.Stdout).Encode(newDescription(record, s.peek(record).Summary())); err != nil {
 			return err
@@ -58,7 +58,7 @@ func (s session) listJSON(records []state.Record) error {
 	return nil
 }
 
-func (s session) listTable(records []state.Record, all bool) error {
+func (s invocation) listTable(records []state.Record, all bool) error {
 	const recent = 10
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "ID\tNAME\tSTATE\tSTARTED\tPENDING\tPROJECT\tCOMMAND")
@@ -120,7 +120,7 @@ func newCollect() *cobra.Command {
 		Short: "Free disk space; pending changes are never removed",
 		Long:  "Remove stopped sandboxes in which nothing waits. An apply can still be undone for seven days.",
 		Args:  cobra.NoArgs,
-		RunE: inSession(func(s session, _ *cobra.Command, _ []string) error {
+		RunE: invoked(func(s invocation, _ *cobra.Command, _ []string) error {
 			result, err := s.Collect(all)
 			say("freed %s; sandboxes removed: %d", text.Size(result.Freed), result.Removed)
 			if result.Pending > 0 {

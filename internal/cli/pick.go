@@ -16,7 +16,7 @@ import (
 )
 
 // ofProject gives the project's sandboxes, newest first.
-func (s session) ofProject() []state.Record {
+func (s invocation) ofProject() []state.Record {
 	records, err := s.Store.List()
 	if err != nil {
 		say("%v", err)
@@ -25,7 +25,7 @@ func (s session) ofProject() []state.Record {
 }
 
 // latest gives the named sandbox, or the project's latest. It is for commands that only read.
-func (s session) latest(name string) (state.Record, error) {
+func (s invocation) latest(name string) (state.Record, error) {
 	if name != "" {
 		return s.Store.Find(name)
 	}
@@ -38,7 +38,7 @@ func (s session) latest(name string) (state.Record, error) {
 // candidate tells whether a command could mean a sandbox.
 type candidate func(state.Record, *changes.Kept) bool
 
-func (s session) candidates(fits candidate) []state.Record {
+func (s invocation) candidates(fits candidate) []state.Record {
 	return slices.DeleteFunc(s.ofProject(), func(r state.Record) bool {
 		kept, err := s.Peek(r)
 		return err != nil || !fits(r, kept)
@@ -47,7 +47,7 @@ func (s session) candidates(fits candidate) []state.Record {
 
 // only gives the named sandbox, or the one that fits. It never guesses between two. If none
 // fits the first test, it tries the next. such completes "no sandbox of this project".
-func (s session) only(name, such string, tests ...candidate) (state.Record, error) {
+func (s invocation) only(name, such string, tests ...candidate) (state.Record, error) {
 	if name != "" {
 		return s.Store.Find(name)
 	}
@@ -71,7 +71,7 @@ func isRunning(r state.Record, _ *changes.Kept) bool  { return r.End == nil }
 func hasPending(_ state.Record, k *changes.Kept) bool { return !k.Summary().Empty() }
 
 // splitTarget splits "[SANDBOX] [--] [PATH...]". The paths come back absolute.
-func (s session) splitTarget(command *cobra.Command, args []string) (name string, paths []string, err error) {
+func (s invocation) splitTarget(command *cobra.Command, args []string) (name string, paths []string, err error) {
 	if len(args) > 0 && command.ArgsLenAtDash() != 0 {
 		_, err := s.Store.Find(args[0])
 		if !errors.Is(err, state.ErrNotFound) || command.ArgsLenAtDash() > 0 {
@@ -91,7 +91,7 @@ func (s session) splitTarget(command *cobra.Command, args []string) (name string
 }
 
 // changesAt gives a sandbox's changes. It refuses a path that matches none, which may be a mistyped sandbox.
-func (s session) changesAt(record state.Record, paths []string) (*changes.Kept, error) {
+func (s invocation) changesAt(record state.Record, paths []string) (*changes.Kept, error) {
 	kept, err := s.Changes(record)
 	if err != nil {
 		return nil, err

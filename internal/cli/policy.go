@@ -24,20 +24,20 @@ func newPolicy() *cobra.Command {
 		Use:   "check [FILE]",
 		Short: "Find the mistakes in a policy; by default the project's " + policy.ProjectFile,
 		Args:  cobra.MaximumNArgs(1),
-		RunE:  inSession(func(s session, _ *cobra.Command, args []string) error { return s.checkPolicy(first(args)) }),
+		RunE:  invoked(func(s invocation, _ *cobra.Command, args []string) error { return s.checkPolicy(first(args)) }),
 	}, &cobra.Command{
 		Use:   "trust",
 		Short: "Let the project's " + policy.ProjectFile + ", exactly as it is now, widen the sandbox",
 		Args:  cobra.MaximumNArgs(1),
-		RunE:  inSession(func(s session, _ *cobra.Command, args []string) error { return s.trustPolicy(first(args)) }),
+		RunE:  invoked(func(s invocation, _ *cobra.Command, args []string) error { return s.trustPolicy(first(args)) }),
 	})
 	return command
 }
 
-func (s session) projectFile() string { return filepath.Join(s.Project, policy.ProjectFile) }
+func (s invocation) projectFile() string { return filepath.Join(s.Project, policy.ProjectFile) }
 
 // checkPolicy prints the file's settings as they were understood.
-func (s session) checkPolicy(path string) error {
+func (s invocation) checkPolicy(path string) error {
 	if path == "" {
 		path = s.projectFile()
 	}
@@ -69,7 +69,7 @@ func (s session) checkPolicy(path string) error {
 	return nil
 }
 
-func (s session) trustPolicy(path string) error {
+func (s invocation) trustPolicy(path string) error {
 	if path != "" {
 		named, err := os.Stat(path)
 		if own, _ := os.Stat(s.projectFile()); err != nil || own == nil || !os.SameFile(named, own) {

@@ -66,7 +66,7 @@ command cannot run, 127 not found, 137 another limit.`,
 		Example: `  paddock run -- go test ./...
   paddock run --memory 2G --timeout 10m --changes apply -- make format`,
 		DisableFlagsInUseLine: true,
-		RunE:                  inSession(func(s session, _ *cobra.Command, args []string) error { return s.run(flags, args) }),
+		RunE:                  invoked(func(s invocation, _ *cobra.Command, args []string) error { return s.run(flags, args) }),
 	}
 	set := command.Flags()
 	set.SetInterspersed(false)
@@ -102,7 +102,7 @@ command cannot run, 127 not found, 137 another limit.`,
 	return command
 }
 
-func (s session) options(flags *runFlags, args []string) (sandbox.Options, error) {
+func (s invocation) options(flags *runFlags, args []string) (sandbox.Options, error) {
 	options := sandbox.Options{Place: s.Place, Name: flags.name, Command: args}
 	if flags.name != "" {
 		if err := state.CheckName(flags.name); err != nil {
@@ -125,7 +125,7 @@ func (s session) options(flags *runFlags, args []string) (sandbox.Options, error
 	return options, err
 }
 
-func (s session) run(flags *runFlags, args []string) error {
+func (s invocation) run(flags *runFlags, args []string) error {
 	if len(args) == 0 {
 		args = []string{hostview.Shell()}
 	}
@@ -174,7 +174,7 @@ func (s session) run(flags *runFlags, args []string) error {
 }
 
 // greet says what a person should know before the command starts.
-func (s session) greet(box *sandbox.Sandbox) {
+func (s invocation) greet(box *sandbox.Sandbox) {
 	for _, warning := range box.Warnings {
 		say("%s", warning)
 	}
@@ -192,7 +192,7 @@ func (s session) greet(box *sandbox.Sandbox) {
 }
 
 // supervise runs the command to its end, and closes the sandbox.
-func (s session) supervise(box *sandbox.Sandbox, args []string, signals *signalRouter) (sandbox.Outcome, error) {
+func (s invocation) supervise(box *sandbox.Sandbox, args []string, signals *signalRouter) (sandbox.Outcome, error) {
 	relay, command := stdio.New(), channel.Command{Args: text.Convert[text.Raw](args)}
 	relay.Describe(&command)
 	signals.hold()
