@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
@@ -19,6 +21,10 @@ import (
 var binFolder string
 
 func TestMain(m *testing.M) {
+	// Under nohup, the programs that we start would otherwise ignore the signal that a test sends.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	if err := build(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -19,6 +19,11 @@ func (g *Group) createUnified(request Request, own string) error {
 	if err != nil {
 		return err
 	}
+	if hasSystemd() {
+		// systemd removes the scope with all in it, and gives up if we remove a part at the same time.
+		request.Announce = func(string) {}
+		defer func() { g.made = nil }()
+	}
 	folder := filepath.Join(parent, request.Name)
 	if err := g.make(request, folder, "cgroup.procs"); err != nil {
 		return fmt.Errorf("no cgroup is delegated to you (%w); start Paddock in a leaf of a cgroup that you own", err)
@@ -56,10 +61,12 @@ func (g *Group) createUnified(request Request, own string) error {
 	return lacking
 }
 
+func hasSystemd() bool { return files.Exists("/run/systemd/system") }
+
 // unifiedParent finds a cgroup that may hand controllers to a child. Our own cannot, since
 // it has processes in it, unless it is the root.
 func unifiedParent(request Request, own string) (string, error) {
-	if files.Exists("/run/systemd/system") {
+	if hasSystemd() {
 		return startScope(request.Name, request.Init)
 	}
 	if !files.Exists(filepath.Join(own, "cgroup.type")) {
