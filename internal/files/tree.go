@@ -1,10 +1,7 @@
 package files
 
 import (
-	"crypto/rand"
 	"errors"
-	"io/fs"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -63,61 +60,6 @@ func enter(parent int, name string, need uint32) (folder int, restore func(), er
 	}
 	folder, err = unix.Openat(handle, ".", unix.O_RDONLY|folderFlags, 0)
 	return folder, restore, err
-}
-
-// RemoveAll removes a tree of any depth and with any modes. Nothing may be writing to it.
-func RemoveAll(path string) error {
-	parent, err := unix.Open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err == nil {
-		defer unix.Close(parent)
-		err = remove(parent, filepath.Base(path), -1, 0)
-	}
-	if err != nil && !Missing(err) {
-		return &fs.PathError{Op: "remove", Path: path, Err: err}
-	}
-	return nil
-}
-
-func remove(parent int, name string, top, depth int) error {
-	err := unix.Unlinkat(parent, name, 0)
-	if errors.Is(err, unix.EISDIR) {
-		err = unix.Unlinkat(parent, name, unix.AT_REMOVEDIR)
-	}
-	for errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EEXIST) {
-		var moved bool
-		if moved, err = empty(parent, name, top, depth); err != nil || moved {
-			return err
-		}
-		err = unix.Unlinkat(parent, name, unix.AT_REMOVEDIR)
-	}
-	return err
-}
-
-// empty removes what a folder holds. Each level costs a descriptor, so a deep folder is
-// instead moved to the top of the tree, where the next round finds it.
-func empty(parent int, name string, top, depth int) (moved bool, err error) {
-	const deepest = 32
-	folder, _, err := enter(parent, name, 0o700)
-	if err != nil {
-		return false, err
-	}
-	defer unix.Close(folder)
-	if depth == deepest {
-		return true, unix.Renameat(parent, name, top, rand.Text())
-	}
-	if depth == 0 {
-		top = folder
-	}
-	names, err := Names(folder)
-	if err != nil {
-		return false, err
-	}
-	for _, child := range names {
-		if err := remove(folder, child, top, depth+1); err != nil && !errors.Is(err, unix.ENOENT) {
-			return false, err
-		}
-	}
-	return false, nil
 }
 
 // MaxDepth is the deepest nesting of folders that Usage measures.

@@ -45,7 +45,7 @@ func (m *Manager) finish(record state.Record, end state.End) error {
 	if err != nil {
 		return fmt.Errorf("cannot collect the changes of %s yet: %w; they are safe, and each paddock command tries again", record.Name, err)
 	}
-	return files.RemoveAll(folders.Scratch)
+	return files.RemoveScratch(folders.Scratch)
 }
 
 // recover settles each sandbox whose claim nobody holds.

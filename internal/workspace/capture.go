@@ -1,15 +1,11 @@
 package workspace
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
 	"github.com/paddock-sandbox/paddock/internal/files"
@@ -79,34 +75,26 @@ func Capture(layout Layout, folders Folders, user gitrepo.User) error {
 
 // ClearTemporary removes all in the scratch folder that Capture does not need.
 func ClearTemporary(folders Folders) error {
-	names := files.List(folders.Scratch)
-	errs := make([]error, len(names))
-	var removals sync.WaitGroup
-	for i, name := range names {
+	var paths []string
+	for _, name := range files.List(folders.Scratch) {
 		if kind := strings.TrimRight(strings.TrimSuffix(name, ".done"), "0123456789"); kind != "files" && kind != modesLog && kind != gitScratch {
-			removals.Go(func() { errs[i] = files.RemoveAll(filepath.Join(folders.Scratch, name)) })
+			paths = append(paths, filepath.Join(folders.Scratch, name))
 		}
 	}
-	removals.Wait()
-	return errors.Join(errs...)
+	return files.RemoveScratch(paths...)
 }
 
 // ClearLayers removes what only Capture needed. A Capture that follows finds nothing to do.
 func ClearLayers(layout Layout, folders Folders) error {
-	var errs []error
+	var paths []string
 	for root := range layout.Roots {
 		// By one rename, since half a copy would look like a guest that deleted the other half.
-		if err := unix.Rmdir(folders.written(root)); err != nil && !files.Missing(err) {
-			if err := os.Rename(folders.written(root), folders.written(root)+".done"); err != nil {
-				return err
-			}
+		if err := os.Rename(folders.written(root), folders.written(root)+".done"); err != nil && !files.Missing(err) {
+			return err
 		}
-		errs = append(errs, files.RemoveAll(folders.layer(root)))
-		if layout.Mode == policy.Copy {
-			errs = append(errs, files.RemoveAll(folders.manifest(root)))
-		}
+		paths = append(paths, folders.layer(root), folders.manifest(root))
 	}
-	return errors.Join(errs...)
+	return files.RemoveScratch(paths...)
 }
 
 func (c *capture) captureRoot(root int) error {
