@@ -94,7 +94,16 @@ func (s Sources) Load() (Policy, error) {
 		if err != nil {
 			return Policy{}, err
 		}
-		layers, namedDigests = append(layers, named.Layer), append(namedDigests, named.Digest)
+		// The user's own file is in already, and keeps its rights when it is named.
+		if named.Digest != user.Digest || !slices.ContainsFunc(named.Layer.Settings, Setting.runsCommand) {
+			layers = append(layers, named.Layer)
+		}
+		namedDigests = append(namedDigests, named.Digest)
+	}
+	for _, layer := range layers[1:] {
+		if err := layer.checkNoCommands(s.UserFile); err != nil {
+			return Policy{}, err
+		}
 	}
 	resolved, err := Resolve(s.Defaults, ceiling.Layer, append(layers, s.Flags)...)
 	if err != nil {
@@ -107,6 +116,9 @@ func (s Sources) Load() (Policy, error) {
 	if widenings := granted.Widenings(project.Layer); len(widenings) > 0 &&
 		!slices.Contains(namedDigests, project.Digest) && !s.Trusted(project.Digest) {
 		return Policy{}, &UntrustedError{project, widenings}
+	}
+	if err := resolved.Network.loadDenyFiles(); err != nil {
+		return Policy{}, err
 	}
 	return resolved, checkLinks(resolved, ceiling.Layer)
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,7 +24,7 @@ const (
 
 // Parse reads a policy file. An error starts with its name and the line.
 func Parse(name string, data []byte, places Places) (Layer, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data, err := decodeText(data)
 	if err != nil {
 		return Layer{}, fmt.Errorf("%s: %w; save it as UTF-8", name, err)
 	}
@@ -40,16 +41,28 @@ func Parse(name string, data []byte, places Places) (Layer, error) {
 	var table []string
 	for r.parser.NextExpression() {
 		node := r.parser.Expression()
-		if node.Kind == unstable.KeyValue {
+		switch {
+		case node.Kind != unstable.KeyValue:
+			if err = r.closeTable(); err == nil {
+				table, err = r.header(node)
+			}
+		case r.open != nil:
+			err = r.field(node)
+		default:
 			err = r.keyValue(table, node)
-		} else {
-			table, err = r.header(node)
 		}
 		if err != nil {
 			return Layer{}, err
 		}
 	}
-	return r.layer, r.parser.Error()
+	err = cmp.Or(r.parser.Error(), r.closeTable())
+	return r.layer, err
+}
+
+// decodeText gives UTF-8 for a file with any byte-order mark.
+func decodeText(data []byte) ([]byte, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return data, err
 }
 
 // syntaxError does not quote the line, which may hold a secret.
@@ -69,6 +82,8 @@ type reader struct {
 	parser unstable.Parser
 	layer  Layer
 	seen   map[string]Origin
+	// open is the rule, budget or secret whose keys are being read.
+	open *table
 }
 
 func (r *reader) key(prefix []string, node *unstable.Node) ([]string, Origin) {
@@ -90,12 +105,41 @@ func isTable(name string) bool {
 func (r *reader) header(node *unstable.Node) ([]string, error) {
 	path, origin := r.key(nil, node)
 	switch name := strings.Join(path, "."); {
+	case tableParser(Key(name)) != nil:
+		r.open = &table{key: Key(name), origin: origin, places: r.places}
 	case !isTable(name):
 		return nil, unknownKey(origin, name)
 	case node.Kind == unstable.ArrayTable:
 		return nil, origin.Errorf("write [%s], with single brackets", name)
 	}
 	return path, nil
+}
+
+func (r *reader) field(node *unstable.Node) error {
+	path, origin := r.key(nil, node)
+	return r.open.add(strings.Join(path, "."), origin, node.Value())
+}
+
+func (r *reader) closeTable() error {
+	if r.open == nil {
+		return nil
+	}
+	settings, err := r.open.settings()
+	r.layer.Settings, r.open = append(r.layer.Settings, settings...), nil
+	return err
+}
+
+// inlineTables reads rules, budgets or secrets that are written as a list of { ... }.
+func (r *reader) inlineTables(key Key, origin Origin, value *unstable.Node) error {
+	switch value.Kind {
+	case unstable.Array:
+		return each(value, func(entry *unstable.Node) error { return r.inlineTables(key, origin, entry) })
+	case unstable.InlineTable:
+		r.open = &table{key: key, origin: Origin{r.name, r.parser.Shape(value.Raw).Start.Line}, places: r.places}
+		return cmp.Or(each(value, r.field), r.closeTable())
+	default:
+		return origin.Errorf("%s is a table: write [[%s]] and put its keys below", key, key)
+	}
 }
 
 func (r *reader) keyValue(table []string, node *unstable.Node) error {
@@ -117,6 +161,8 @@ func (r *reader) keyValue(table []string, node *unstable.Node) error {
 			return origin.Errorf("%s is a table: write [%s] and put its keys below", name, name)
 		}
 		return each(value, func(child *unstable.Node) error { return r.keyValue(path, child) })
+	case tableParser(key) != nil:
+		return r.inlineTables(key, origin, value)
 	case isVariable:
 		if err := checkVariableName(variable); err != nil || strings.Contains(variable, "=") {
 			return origin.Errorf("%q is not a variable's name", variable)
@@ -130,6 +176,9 @@ func (r *reader) keyValue(table []string, node *unstable.Node) error {
 			return origin.Errorf(`%s is a list: write ["..."]`, name)
 		}
 		return each(value, func(entry *unstable.Node) error {
+			if key == KeyPublish && entry.Kind == unstable.Integer {
+				return r.scalar(key, origin, "", entry)
+			}
 			if entry.Kind != unstable.String {
 				return origin.Errorf("each entry of %s needs quotes", name)
 			}
@@ -149,14 +198,21 @@ func each(parent *unstable.Node, visit func(*unstable.Node) error) error {
 	return nil
 }
 
-func (r *reader) scalar(key Key, origin Origin, prefix string, node *unstable.Node) error {
-	value := string(node.Data)
-	switch node.Kind {
+func scalarText(node *unstable.Node) (string, bool) {
+	switch value := string(node.Data); node.Kind {
 	case unstable.Array, unstable.InlineTable:
-		return origin.Errorf("%s takes a single value", key)
+		return "", false
 	case unstable.Integer, unstable.Float:
-		value = strings.ReplaceAll(value, "_", "")
+		return strings.ReplaceAll(value, "_", ""), true
 	default:
+		return value, true
+	}
+}
+
+func (r *reader) scalar(key Key, origin Origin, prefix string, node *unstable.Node) error {
+	value, ok := scalarText(node)
+	if !ok {
+		return origin.Errorf("%s takes a single value", key)
 	}
 	setting, err := newSetting(key, prefix+value, r.places)
 	if err != nil {
@@ -169,8 +225,8 @@ func (r *reader) scalar(key Key, origin Origin, prefix string, node *unstable.No
 
 func unknownKey(origin Origin, name string) error {
 	section, _, _ := strings.Cut(name, ".")
-	if slices.Contains([]string{"network", "secret", "commands", "approval"}, section) {
-		return origin.Errorf("this release cannot enforce [%s]: its sandboxes have no network and no command rules; remove the section", section)
+	if slices.Contains([]string{"commands", "approval"}, section) {
+		return origin.Errorf("this release cannot enforce [%s]: it has no command rules and asks nobody; remove the section", section)
 	}
 	known := []string{"version"}
 	for _, key := range allKeys() {

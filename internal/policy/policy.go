@@ -1,4 +1,4 @@
-// Package policy turns layers of settings into what one sandbox may see and use.
+// Package policy turns layers of settings into what one sandbox may see, reach and use.
 //
 // Parse and Flag make layers; Resolve stacks them under a ceiling. Those are pure. Load
 // finds and reads the files.
@@ -36,6 +36,7 @@ type Policy struct {
 	Hide             []Path
 	Persist          []Path
 	Env              []Variable
+	Network          Network
 
 	// origins holds, for each single value that is not a default, where it was set.
 	origins map[Key]Origin
@@ -94,6 +95,7 @@ func Defaults(memory, freeDisk int64) Policy {
 	return Policy{
 		Isolation: Container,
 		Workspace: Overlay,
+		Network:   Network{Mode: ModeAllowlist},
 		Limits: Limits{
 			Memory:  memory / 2 / mebibyte * mebibyte,
 			Pids:    4096,

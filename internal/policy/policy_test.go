@@ -95,7 +95,7 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"[limits]\npids = 1\nPids = 2":        "already set on line 2",
 		"[env]\npass = ['A=hunter2']":         `"A" is not a variable's name`,
 		"version = 2":                         "upgrade Paddock",
-		"[network]\nallow = []":               "cannot enforce [network]",
+		"[commands]\nask = []":                "cannot enforce [commands]",
 		"strict = 'perhaps'":                  "true, false",
 		"a = " + strings.Repeat("[", 100_000): "tables and lists",
 	} {

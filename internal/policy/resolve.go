@@ -12,9 +12,12 @@ func Resolve(base Policy, ceiling Layer, layers ...Layer) (Policy, error) {
 	p := base
 	p.origins = map[Key]Origin{}
 	maps.Copy(p.origins, base.origins)
-	// A ceiling grants nothing, so only those of its settings that narrow are taken over.
+	// A ceiling grants nothing, so only those of its settings that narrow are taken over, and its proxy.
 	for _, setting := range ceiling.Settings {
-		if !p.widenedBy(setting) {
+		if _, opens := setting.opened(); opens && setting.Key != KeyAllow {
+			return Policy{}, setting.Origin.Errorf("%s has no effect in a ceiling, which opens nothing; bound the hosts with %s, and use rules that deny", setting, KeyAllow)
+		}
+		if !p.widenedBy(setting) || slices.Contains([]Key{KeyProxy, KeyNoProxy, KeyProxyKey, KeyCA}, setting.Key) {
 			p.set(setting)
 		}
 	}
@@ -29,12 +32,15 @@ func Resolve(base Policy, ceiling Layer, layers ...Layer) (Policy, error) {
 			return Policy{}, err
 		}
 	}
-	return p, nil
+	return p, p.Network.check(p.Env)
 }
 
 func (p *Policy) set(s Setting) {
-	// Clip makes append copy, so that a base can be resolved more than once.
-	add := func(list []Path) []Path { return append(slices.Clip(list), Path{s.word, s.Origin}) }
+	if p.origins[s.Key] = s.Origin; s.Key.isNetwork() {
+		p.Network.set(s)
+		return
+	}
+	add := func(list []Path) []Path { return appended(list, Path{s.word, s.Origin}) }
 	switch s.Key {
 	case KeyIsolation:
 		p.Isolation = s.word
@@ -51,17 +57,19 @@ func (p *Policy) set(s Setting) {
 	case KeyPersist:
 		p.Persist = add(p.Persist)
 	case KeyEnvPass, KeyEnvSet:
-		p.Env = append(slices.Clip(p.Env), Variable{Name: s.word, Value: s.value, Passed: s.Key == KeyEnvPass})
+		p.Env = appended(p.Env, Variable{Name: s.word, Value: s.value, Passed: s.Key == KeyEnvPass})
 	default:
 		name, _ := s.Key.limit()
 		*p.Limits.field(name) = s.number
 	}
-	p.origins[s.Key] = s.Origin
 }
 
 // checkEffect refuses a path that a layer shows when it is already hidden, since hiding wins.
 func (p Policy) checkEffect(layer Layer) error {
 	for _, s := range layer.Settings {
+		if err := p.Network.checkEffect(s); err != nil {
+			return err
+		}
 		for _, hidden := range p.Hide {
 			if (s.Key == KeyRead || s.Key == KeyPersist) && files.Within(hidden.Path, s.word) {
 				return s.Origin.Errorf("%s has no effect, because %s hides %s; remove one of them", s, hidden.Origin, hidden.Path)
@@ -77,6 +85,9 @@ func (p Policy) Widenings(layer Layer) []Setting {
 }
 
 func (p Policy) widenedBy(s Setting) bool {
+	if s.Key.isNetwork() {
+		return p.Network.widenedBy(s)
+	}
 	switch s.Key {
 	case KeyHide, KeyEnvSet:
 		return false
@@ -110,6 +121,9 @@ func (l Layer) forbids(s Setting) (Origin, bool) {
 		most.set(own)
 	}
 	maps.Copy(most.origins, l.lists)
+	if s.Key.isNetwork() {
+		return most.forbidsNetwork(s)
+	}
 	origin, named := most.Asked(s.Key)
 	switch s.Key {
 	case KeyRead:

@@ -13,7 +13,7 @@ import (
 // Key names a setting as a policy file does.
 type Key string
 
-// The keys, apart from those of LimitKey.
+// The keys, apart from the network's and those of LimitKey.
 const (
 	KeyIsolation Key = "isolation"
 	KeyStrict    Key = "strict"
@@ -37,11 +37,14 @@ func (k Key) limit() (control.Name, bool) {
 }
 
 func (k Key) isList() bool {
-	return k == KeyRead || k == KeyHide || k == KeyPersist || k == KeyEnvPass
+	return slices.Contains([]Key{KeyRead, KeyHide, KeyPersist, KeyEnvPass, KeyAllow, KeyAsk, KeyDeny, KeyDenyFiles, KeyPublish, KeyNoProxy, KeyCA}, k)
 }
 
 func allKeys() []Key {
-	keys := []Key{KeyIsolation, KeyStrict, KeyWorkspace, KeyRead, KeyHide, KeyPersist, KeyEnvPass, KeyEnvSet, KeyNested}
+	keys := []Key{
+		KeyIsolation, KeyStrict, KeyWorkspace, KeyRead, KeyHide, KeyPersist, KeyEnvPass, KeyEnvSet, KeyNested,
+		KeyMode, KeyAllow, KeyAsk, KeyDeny, KeyDenyFiles, KeyPublish, KeyProxy, KeyNoProxy, KeyProxyKey, KeyCA, KeyRule, KeyBudget, KeySecret,
+	}
 	for _, name := range control.Limits() {
 		keys = append(keys, LimitKey(name))
 	}
@@ -56,6 +59,8 @@ type Setting struct {
 	word, value string
 	number      int64
 	on          bool
+	// entry is a Host, a Publication, a Rule, a Budget or a Secret.
+	entry fmt.Stringer
 }
 
 // Layer is the settings of one file, or of the flags.
@@ -85,6 +90,10 @@ func (l *Layer) Add(key Key, flag, value string, places Places) error {
 func newSetting(key Key, value string, places Places) (Setting, error) {
 	s := Setting{Key: key}
 	var err error
+	if key.isNetwork() {
+		err = s.parseNetwork(value, places)
+		return s, err
+	}
 	switch key {
 	case KeyIsolation:
 		s.word, err = Choose(value, Container)
@@ -121,10 +130,17 @@ func Choose(value string, choices ...string) (string, error) {
 	return "", fmt.Errorf("%q is not a choice; use %s", value, strings.Join(choices, ", "))
 }
 
-// String shows the setting. It leaves out a variable's value, which may be secret.
+// String shows the setting. It leaves out a variable's value and a proxy's password.
 func (s Setting) String() string {
 	if name, ok := s.Key.limit(); ok {
 		return fmt.Sprintf("%s = %s", s.Key, FormatLimit(name, s.number))
+	}
+	switch {
+	case s.entry != nil:
+		return fmt.Sprintf("%s = %s", s.Key, s.entry)
+	case s.Key == KeyProxy && s.word != NoProxy:
+		proxy, _ := ParseProxy(s.word)
+		return fmt.Sprintf("%s = %s://%s", s.Key, proxy.Scheme, proxy.Host)
 	}
 	return fmt.Sprintf("%s = %s", s.Key, s.word)
 }

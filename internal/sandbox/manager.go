@@ -107,5 +107,5 @@ func (m *Manager) CheckPolicy(project string, p policy.Policy) ([]string, error)
 			view.Warnings = append(view.Warnings, fmt.Sprintf("%s: %s does not exist on this machine", path.Origin, path.Path))
 		}
 	}
-	return view.Warnings, cmp.Or(workspace.CheckHide(p, repos), m.checkPersist(project, p))
+	return append(view.Warnings, p.Network.Advice()...), cmp.Or(workspace.CheckHide(p, repos), m.checkPersist(project, p))
 }

@@ -1,0 +1,202 @@
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Action is what a rule or a verdict says. The zero value denies.
+type Action int
+
+// The actions, from the one that wins to the one that yields.
+const (
+	Deny Action = iota
+	Ask
+	Allow
+)
+
+func (a Action) String() string { return [...]string{"deny", "ask", "allow"}[a] }
+
+// Verdict is an answer. Unless it allows, it names the Rule and says what would allow.
+type Verdict struct {
+	Action Action
+	Rule   string
+	Reason string
+	Fix    string
+}
+
+// Allowed reports whether the verdict is a plain yes.
+func (v Verdict) Allowed() bool { return v.Action == Allow }
+
+// Route is the verdict on a connection, and its conditions.
+type Route struct {
+	Verdict
+	Target Target
+	// Exact says that a rule has the very name or address, so that it may be a private one.
+	Exact bool
+	// TLSOnly says that only the public mode allows it.
+	TLSOnly bool
+}
+
+func ruleName(key Key, entry any, origin Origin) string {
+	return fmt.Sprintf("%s = %s (%s)", key, entry, origin)
+}
+
+func denial(host Host, reason string) Verdict {
+	return Verdict{Rule: ruleName(KeyDeny, host, host.Origin), Reason: reason, Fix: "remove that rule"}
+}
+
+func (n Network) unlisted(t Target) Verdict {
+	v := Verdict{Rule: fmt.Sprintf("%s = %s", KeyMode, n.Mode), Reason: "no rule allows it", Fix: "--allow " + t.Pattern()}
+	switch n.Mode {
+	case ModeAsk:
+		v.Action = Ask
+	case ModePublic:
+		v.Reason = "only HTTPS to public addresses is open"
+	default:
+	}
+	return v
+}
+
+// denies gives the denial of a target. For one without a port, that must hold for all ports.
+func (n Network) denies(t Target) (Verdict, bool) {
+	if origin, listed := n.listed[t.Name]; listed {
+		return denial(Host{name: t.Name, Origin: origin}, "a deny list has it"), true
+	}
+	for _, host := range n.Deny {
+		if host.Binds(t) {
+			return denial(host, "a rule denies it"), true
+		}
+	}
+	return Verdict{}, false
+}
+
+// Lookup says whether a normal name is worth an address: whether any of its ports might be reached.
+func (n Network) Lookup(name string) Verdict {
+	t := Target{Name: name}
+	if verdict, denied := n.denies(t); denied {
+		return verdict
+	}
+	if n.Mode == ModeAsk || n.Mode == ModePublic && strings.Contains(name, ".") ||
+		slices.ContainsFunc(n.opened(), func(h Host) bool { return h.names(t) }) {
+		return Verdict{Action: Allow}
+	}
+	return n.unlisted(t)
+}
+
+// Connect judges a connection. Each address that it leads to must also pass Dial.
+func (n Network) Connect(t Target) Route {
+	route := Route{Target: t}
+	var denied bool
+	if route.Verdict, denied = n.denies(t); denied {
+		return route
+	}
+	for _, host := range n.Ask {
+		if host.Grants(t) {
+			route.Verdict = Verdict{Action: Ask, Rule: ruleName(KeyAsk, host, host.Origin), Fix: "move it to " + string(KeyAllow)}
+			return route
+		}
+	}
+	for _, host := range n.opened() {
+		if host.Grants(t) {
+			route.Action, route.Exact = Allow, route.Exact || !host.wildcard
+		}
+	}
+	switch {
+	case route.Allowed():
+	case n.Mode == ModePublic && t.Port == 443 && (strings.Contains(t.Name, ".") || Classify(t.Address) == Public):
+		route.Action, route.TLSOnly = Allow, true
+	default:
+		route.Verdict = n.unlisted(t)
+	}
+	return route
+}
+
+// Dial judges an address that an allowed route leads to.
+func (n Network) Dial(route Route, address netip.Addr) Verdict {
+	at := Target{Address: address.WithZone("").Unmap(), Port: route.Target.Port}
+	if verdict, denied := n.denies(at); denied {
+		verdict.Reason = "a rule denies its address"
+		return verdict
+	}
+	class := Classify(address)
+	if class == Public || route.Exact && route.Target.Name != "" && (class == Private || class == Loopback) {
+		return Verdict{Action: Allow}
+	}
+	for _, host := range n.opened() {
+		// A broad range, such as 0.0.0.0/0, was not written with the host itself or its metadata service in mind.
+		own := Classify(host.prefix.Addr())
+		if host.prefix.IsValid() && host.Grants(at) && (class == Private || host.prefix.IsSingleIP() || own == Loopback || own == LinkLocal) {
+			return Verdict{Action: Allow}
+		}
+	}
+	// The guest reads the reason, so it has the class and not the address.
+	verdict := Verdict{Rule: "address classes", Reason: fmt.Sprintf("it leads to a %s address", class), Fix: "--allow ADDRESS, for that very address"}
+	if route.Target.Name != "" && (class == Private || class == Loopback) {
+		verdict.Reason, verdict.Fix = verdict.Reason+", and no rule has its exact name", "--allow "+route.Target.Pattern()
+	}
+	return verdict
+}
+
+// JudgesAddresses reports whether Dial may refuse a route for an address that is merely private or public.
+func (n Network) JudgesAddresses(route Route) bool {
+	return !route.Exact || route.Target.Name == "" || slices.ContainsFunc(n.Deny, func(h Host) bool { return h.prefix.IsValid() })
+}
+
+// Guards reports whether rules or secrets apply to a target, so that each request to it must be read.
+func (n Network) Guards(t Target) bool {
+	return slices.ContainsFunc(n.Rules, func(r Rule) bool { return r.Host.Binds(t) }) ||
+		slices.ContainsFunc(n.Secrets, func(s Secret) bool { return s.Host.Binds(t) })
+}
+
+// Request judges an HTTP request on an allowed connection. A server may take it as any of the
+// methods, and may read the path in several ways; one of those that is refused refuses it.
+func (n Network) Request(t Target, methods []string, rawPath string) Verdict {
+	verdict := Verdict{Action: Allow}
+	if len(n.Rules) == 0 {
+		return verdict
+	}
+	paths := readings(rawPath)
+	if paths == nil && n.Guards(t) {
+		return Verdict{Rule: string(KeyRule), Reason: "its path can be read in too many ways to be judged"}
+	}
+	for _, method := range methods {
+		for _, path := range paths {
+			if next := n.judge(t, strings.ToUpper(method), path); next.Action < verdict.Action {
+				verdict = next
+			}
+		}
+	}
+	return verdict
+}
+
+func (n Network) judge(t Target, method, path string) Verdict {
+	var winner, onlyAllowed *Rule
+	for i := range n.Rules {
+		rule := &n.Rules[i]
+		if !rule.Host.Binds(t) {
+			continue
+		}
+		if rule.matches(method, path) && (winner == nil || rule.Action < winner.Action) {
+			winner = rule
+		}
+		if rule.Action == Allow && onlyAllowed == nil {
+			onlyAllowed = rule
+		}
+	}
+	const addRule = `add a [[network.rule]] with action = "allow" for it`
+	switch {
+	case winner != nil && winner.Action == Allow:
+	case winner != nil:
+		return Verdict{winner.Action, ruleName(KeyRule, winner, winner.Host.Origin), "a rule denies it", "change that rule"}
+	case onlyAllowed != nil:
+		return Verdict{Rule: ruleName(KeyRule, onlyAllowed, onlyAllowed.Host.Origin), Reason: "only certain requests to this host are allowed", Fix: addRule}
+	default:
+		// A rule that asks opens the host for its own requests alone.
+		n.Rules = nil
+		return n.Connect(t).Verdict
+	}
+	return Verdict{Action: Allow}
+}
