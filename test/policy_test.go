@@ -18,7 +18,7 @@ func TestBadInputIsNamedAndNothingRuns(t *testing.T) {
 			"--workspace overlya":    `did you mean "overlay"?`,
 			"--changes maybe":        "--changes",
 			"--isolation gvisor":     "--isolation",
-			"--allow example.test":   "no network",
+			"--allow example.test:0": "a port is a number",
 			"--read /no/such":        "/no/such does not exist",
 			"--read /":               "--read",
 			"--hide $HOME/.ssh":      "not expanded",

@@ -23,6 +23,8 @@ import (
 // Request opens a conversation. Exactly one field is set.
 type Request struct {
 	Command *Command `json:",omitempty"`
+	Listen  []uint16 `json:",omitempty"`
+	Dial    uint16   `json:",omitempty"`
 	// Stop is for a supervisor only: it ends the sandbox.
 	Stop bool `json:",omitempty"`
 }

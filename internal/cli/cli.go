@@ -4,6 +4,8 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -37,6 +39,8 @@ func Main(args []string) int {
 		}
 		return 0
 	}
+	// Package http logs there what a server sent out of turn, which may be a secret or steer the terminal.
+	log.SetOutput(io.Discard)
 	root := newRoot(first(args))
 	root.SetArgs(args)
 	command, err := root.ExecuteC()
@@ -95,10 +99,7 @@ func explainFlagError(command *cobra.Command, err error) error {
 	if errors.As(err, &unknown) {
 		var names []string
 		command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-		switch name := unknown.GetSpecifiedName(); {
-		case name == "allow" || name == "publish" || name == "secret":
-			return fmt.Errorf("%w: in this release a sandbox has no network but its own loopback", err)
-		case text.Closest(name, names) != "" && len(name) > 2:
+		if name := unknown.GetSpecifiedName(); text.Closest(name, names) != "" && len(name) > 2 {
 			return fmt.Errorf("%w; did you mean --%s?", err, text.Closest(name, names))
 		}
 	}

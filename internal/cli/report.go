@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/changes"
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/control"
+	"github.com/paddock-sandbox/paddock/internal/gateway"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/text"
@@ -34,6 +35,7 @@ type description struct {
 	EndedBy   state.Cause      `json:"ended_by,omitempty"`
 	Grades    control.Grades   `json:"grades,omitempty"`
 	Changes   changeReport     `json:"changes"`
+	Network   gateway.Refused  `json:"network,omitzero"`
 	Struck    []control.Name   `json:"limits_reached,omitempty"`
 	Error     string           `json:"error,omitempty"`
 }
@@ -57,6 +59,7 @@ func newDescription(r state.Record, summary changes.Summary) description {
 	}
 	if end := r.End; end != nil {
 		d.State, d.Ended, d.Status, d.EndedBy, d.Grades = "stopped", end.Time, &end.Status, end.Cause, end.Grades
+		d.Network = end.Network
 	}
 	return d
 }

@@ -58,12 +58,14 @@ func newRun() *cobra.Command {
 		Short: "Run a command, or a shell, in a new sandbox",
 		Long: `Run a command, or a shell, in a new sandbox.
 
-It sees the project and your toolchains, but not your keys, and has no network. What it
-changes waits for your review. Paddock's flags end at the first word of the command.
+It sees the project and your toolchains, but not your keys, and reaches only the hosts that
+you allow. What it changes waits for your review. Paddock's flags end at the first word of
+the command.
 
 The exit status is the command's own, or: 124 a time limit, 125 Paddock failed, 126 the
 command cannot run, 127 not found, 137 another limit.`,
 		Example: `  paddock run -- go test ./...
+  paddock run --allow mirror.example.com --secret API_TOKEN=api.example.com -- ./agent
   paddock run --memory 2G --timeout 10m --changes apply -- make format`,
 		DisableFlagsInUseLine: true,
 		RunE:                  invoked(func(s invocation, _ *cobra.Command, args []string) error { return s.run(flags, args) }),
@@ -84,6 +86,11 @@ command cannot run, 127 not found, 137 another limit.`,
 	_ = command.RegisterFlagCompletionFunc("changes", cobra.FixedCompletions(exitActions, cobra.ShellCompDirectiveNoFileComp))
 	setting(policy.KeyWorkspace, "workspace", "MODE", "overlay (default), copy, or direct to write straight to the project", "overlay", "copy", "direct")
 	set.StringVar(&flags.name, "name", "", "a `NAME` for the sandbox")
+	setting(policy.KeyAllow, "allow", "HOST[:PORT]", "let it reach a host, *.domain, address range or localhost:PORT (default ports: 80 and 443)")
+	setting(policy.KeyDeny, "deny", "HOST[:PORT]", "keep a host closed, whatever allows it")
+	setting(policy.KeyMode, "network", "MODE", "allowlist (default), public for HTTPS to any public address, or ask", "allowlist", "public", "ask")
+	setting(policy.KeySecret, "secret", "VAR[:HEADER]=HOST", "send your variable's value to a host; the sandbox holds only a placeholder")
+	setting(policy.KeyPublish, "publish", "[HOST_PORT:]PORT", "answer for a port of the sandbox on the host's loopback")
 	setting(policy.KeyEnvPass, "env", "VAR[=VALUE]", "pass or set an environment variable")
 	setting(policy.KeyRead, "read", "PATH", "show a file or folder, read-only")
 	setting(policy.KeyHide, "hide", "PATH", "hide a file or folder")
@@ -150,6 +157,7 @@ func (s invocation) run(flags *runFlags, args []string) error {
 	}
 	s.greet(box)
 	outcome, err := s.supervise(box, args, signals)
+	sayRefused(outcome.Network)
 	for _, strike := range outcome.Strikes {
 		say("%s", strike)
 	}
@@ -177,6 +185,9 @@ func (s invocation) run(flags *runFlags, args []string) error {
 func (s invocation) greet(box *sandbox.Sandbox) {
 	for _, warning := range box.Warnings {
 		say("%s", warning)
+	}
+	for _, port := range box.Published() {
+		say("port %d is published at 127.0.0.1:%d", port.Inner, port.Outer)
 	}
 	if box.Workspace.Mode == policy.Direct {
 		say("direct workspace: changes reach the project at once and cannot be undone; existing hooks, git config and policy are read-only, but new ones cannot be held")

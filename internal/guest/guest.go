@@ -1,6 +1,6 @@
 // Package guest is process 1 of a sandbox: it runs commands for the supervisor, gives them
-// terminals, and reaps what they leave behind. It is the same under every isolation; the
-// isolation calls New, builds the surroundings, and then calls Serve.
+// terminals, hands their connections over, and reaps what they leave behind. It is the same under
+// every isolation, which calls New and NewNetwork, builds the surroundings, and then calls Serve.
 package guest
 
 import (
@@ -32,7 +32,8 @@ type Guest struct {
 	confinement Confinement
 	filter      seccomp.Program
 	// born wakes the reaper when there is a child again.
-	born chan struct{}
+	born    chan struct{}
+	network *Network
 
 	// mutex guards waiting. It is held across a fork, so that an exit cannot be reaped
 	// before there is somebody to tell.
@@ -62,7 +63,9 @@ func New(confinement Confinement) (*Guest, error) {
 }
 
 // Serve runs commands until the supervisor hangs up. The caller must then exit.
-func (g *Guest) Serve(link channel.Channel) {
+func (g *Guest) Serve(link channel.Channel, network *Network) {
+	g.network = network
+	network.serve(link)
 	// The kernel spares process 1 the signals that it does not handle, but Go handles these by exiting.
 	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
 		unix.SIGILL, unix.SIGTRAP, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGSTKFLT, unix.SIGSYS)
@@ -103,7 +106,11 @@ func (g *Guest) reap() {
 func (g *Guest) converse(conversation channel.Conversation) {
 	defer conversation.Close()
 	var request channel.Request
-	if _, err := conversation.Receive(&request); err != nil || request.Command == nil {
+	if _, err := conversation.Receive(&request); err != nil {
+		return
+	}
+	if request.Command == nil {
+		g.network.answer(conversation, request)
 		return
 	}
 	process, failure := g.start(*request.Command)
@@ -114,5 +121,7 @@ func (g *Guest) converse(conversation channel.Conversation) {
 	defer process.release()
 	_ = conversation.Send(channel.Started{}, process.stdio.hostEnds...)
 	go channel.Steer(conversation, process.control)
-	_ = conversation.Send(process.wait())
+	exited := process.wait()
+	g.network.flush()
+	_ = conversation.Send(exited)
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 )
@@ -58,6 +59,7 @@ func (b *builder) addSystem() {
 		name, id.UID, id.GID, b.View.GuestHome, Shell(), nobody)
 	b.Files["/etc/group"] = fmt.Sprintf("%s:x:%d:\nroot:x:0:\nnogroup:x:%d:\n", name, id.GID, nobody)
 	b.Files["/etc/hosts"] = "127.0.0.1 localhost " + isolation.Hostname + "\n::1 localhost\n"
+	b.Files["/etc/resolv.conf"] = "nameserver " + channel.Resolver + "\n"
 	b.Files["/etc/nsswitch.conf"] = "passwd: files\ngroup: files\nhosts: files dns\n"
 }
 

@@ -39,6 +39,8 @@ type Guest interface {
 	Meter() limits.Meter
 	// Lacking says why the kernel does not enforce some limit, with the fix, or is nil.
 	Lacking() error
+	// Undiverted says why the commands' connections cannot reach the gateway, with the fix, or is nil.
+	Undiverted() error
 	// Kill ends every process, without waiting.
 	Kill()
 	// Wait returns when every process has ended.
@@ -63,6 +65,16 @@ type Spec struct {
 	Trail io.Writer
 	// Filesystem is called once the guest is booting, so that preparing it overlaps with that.
 	Filesystem func() (Filesystem, error)
+	// Overrides, if set, is called after Filesystem, while the guest is busy with that.
+	Overrides func() ([]Override, error)
+}
+
+// Override is a generated, read-only file at Path. It also takes the place of the files that
+// the guest would see at Replaces.
+type Override struct {
+	Path     string
+	Replaces []string
+	Write    func(io.Writer) error
 }
 
 // Filesystem is all that a guest sees, besides /proc, /sys, /dev and a private /tmp.

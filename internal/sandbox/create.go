@@ -46,6 +46,7 @@ func (m *Manager) Create(o Options) (*Sandbox, error) {
 	if err := cmp.Or(err, m.Host.CheckProject(o.Project), m.checkPersist(o.Project, o.Policy)); err != nil {
 		return nil, err
 	}
+	o.Policy = withKeysHidden(o.Policy)
 	search := &workspace.Search{Project: o.Project, Cache: m.Store.Project(o.Project).SearchCache()}
 	claim, err := m.Store.Create()
 	if err != nil {
@@ -58,11 +59,10 @@ func (m *Manager) Create(o Options) (*Sandbox, error) {
 	if o.Name != "" {
 		err = m.Store.TakeName(o.Name, claim.ID, m.needsName)
 	}
-	if err == nil {
-		err = s.startGuest()
-	}
-	if err == nil {
-		err = s.grade()
+	for _, step := range []func() error{s.openGateway, s.startGuest, s.grade, s.connect} {
+		if err == nil {
+			err = step()
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.undoCreate())
@@ -77,6 +77,9 @@ func (s *Sandbox) undoCreate() error {
 	var errs []error
 	if s.guest != nil {
 		errs = append(errs, s.guest.Destroy())
+	}
+	if s.gateway != nil {
+		s.gateway.Close()
 	}
 	s.closeControl()
 	return errors.Join(append(errs, s.manager.Store.Remove(s.ID, s.Name), s.claim.Release())...)
@@ -153,6 +156,9 @@ func (s *Sandbox) tryGuest(plain bool) error {
 	if _, asked := p.Asked(policy.LimitKey(control.Disk)); asked {
 		spec.LargestFile = p.Limits.Disk
 	}
+	if s.stores.Generated() {
+		spec.Overrides = s.stores.Overrides
+	}
 	guest, err := s.boundary.Start(spec)
 	if err == nil {
 		s.guest = guest
@@ -189,7 +195,7 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 		return isolation.Filesystem{}, err
 	}
 	s.Workspace, s.Secrets, s.Warnings = space.Layout, space.Secrets, view.Warnings
-	s.env = hostview.SetEnv(view.Env, "PADDOCK_SANDBOX="+s.ID)
+	s.env = hostview.SetEnv(view.Env, append(s.networkEnv(), "PADDOCK_SANDBOX="+s.ID)...)
 	s.disk = s.newDisk(private)
 	view.Hidden = append(view.Hidden, text.Convert[string](space.Hidden)...)
 	view.Mounts = slices.Concat(view.Mounts, space.Mounts, private)

@@ -1,5 +1,5 @@
 // Package sandbox is the life cycle: Create, any number of commands, Close, and then the
-// review of what is left. It wires policy, workspace, limits and an isolation together.
+// review of what is left. It wires policy, workspace, gateway, limits and an isolation together.
 package sandbox
 
 import (
@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/state"
+	"github.com/paddock-sandbox/paddock/internal/trust"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
@@ -98,6 +99,10 @@ func (m *Manager) CheckPolicy(project string, p policy.Policy) ([]string, error)
 	if err != nil {
 		return nil, err
 	}
+	if _, err := trust.FindHost(p.Network.CA); err != nil {
+		return nil, err
+	}
+	p = withKeysHidden(p)
 	view, err := m.Host.Build(hostview.Request{Policy: p, Project: project, Repos: repos})
 	if err != nil {
 		return nil, err

@@ -56,7 +56,7 @@ func (m *Manager) recover() {
 			err = release(claim, m.settle(claim))
 		}
 		if err != nil && !errors.Is(err, files.ErrLocked) {
-			m.say(fmt.Sprintf("%v; `paddock discard %s` gives it up", err, id))
+			m.say(fmt.Sprintf("%v; only if this keeps coming, `paddock discard %s` gives the sandbox up, with its changes", err, id))
 		}
 	}
 }

@@ -11,12 +11,14 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/control"
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/gateway"
 	"github.com/paddock-sandbox/paddock/internal/hostview"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/text"
+	"github.com/paddock-sandbox/paddock/internal/trust"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
@@ -38,6 +40,8 @@ type Sandbox struct {
 	guest    isolation.Guest
 	disk     *limits.Disk
 	watcher  *limits.Watcher
+	gateway  *gateway.Gateway
+	stores   trust.Stores
 	control  *net.UnixListener
 	env      []string
 	search   *workspace.Search
@@ -124,6 +128,7 @@ func (s *Sandbox) Close(exited channel.Exited, failure error) (Outcome, error) {
 	outcome := Outcome{Strikes: s.watcher.Finish(), End: state.End{Time: time.Now(), Grades: s.Grades}}
 	outcome.Cause, outcome.Status = s.conclude(exited, failure, outcome.Strikes)
 	destroyed := s.guest.Destroy()
+	outcome.Network = s.gateway.Close()
 	if err := errors.Join(destroyed, s.manager.finish(s.Record, outcome.End)); err != nil {
 		s.claim.Abandon()
 		return outcome, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/control"
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/gateway"
 	"github.com/paddock-sandbox/paddock/internal/text"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
@@ -48,11 +49,12 @@ const (
 
 // End is how a sandbox ended.
 type End struct {
-	Version int            `json:"version"`
-	Time    time.Time      `json:"time"`
-	Cause   Cause          `json:"cause"`
-	Status  int            `json:"status"`
-	Grades  control.Grades `json:"grades,omitempty"`
+	Version int             `json:"version"`
+	Time    time.Time       `json:"time"`
+	Cause   Cause           `json:"cause"`
+	Status  int             `json:"status"`
+	Grades  control.Grades  `json:"grades,omitempty"`
+	Network gateway.Refused `json:"network,omitzero"`
 }
 
 // SaveRecord stores a new sandbox's record.

@@ -5,6 +5,7 @@
 //	write the id maps           ---->   becomes the guest's user, execs Paddock again
 //	make cgroups, plan mounts           boots
 //	send the setup              ---->   builds its root, drops the host's
+//	send the overrides, if any  ---->   adds them
 //	                            <----   ready, or what failed
 //	                                    guest.Serve
 package container
@@ -80,7 +81,7 @@ func (c *Container) setUp(r *running, spec isolation.Spec) error {
 		}
 	}
 	request := setup{
-		Layout: layout, Trees: len(attached), SharedMemory: spec.Limits.Memory,
+		Layout: layout, Trees: len(attached), SharedMemory: spec.Limits.Memory, Overrides: spec.Overrides != nil,
 		Confinement: c.confinement(spec, filesystem, r.meter.Group),
 	}
 	var streams []io.ReadWriteCloser
@@ -90,10 +91,21 @@ func (c *Container) setUp(r *running, spec isolation.Spec) error {
 	if err := r.socket.Send(request, streams...); err != nil {
 		return r.failure(err)
 	}
+	if spec.Overrides != nil {
+		overrides, err := spec.Overrides()
+		if err == nil {
+			err = sendOverrides(r.socket, overrides)
+		}
+		// A guest that has given up has said why.
+		if err != nil && !errors.Is(err, unix.EPIPE) {
+			return err
+		}
+	}
 	var answer setupAnswer
 	if _, err := r.socket.Receive(&answer); err != nil {
 		return r.failure(err)
 	}
+	r.undiverted = answer.Undiverted
 	return answer.err()
 }
 
@@ -132,12 +144,21 @@ func (c *Container) confinement(spec isolation.Spec, filesystem isolation.Filesy
 // running implements isolation.Guest.
 type running struct {
 	*firstProcess
-	meter *limits.KernelMeter
+	meter      *limits.KernelMeter
+	undiverted string
 }
 
 func (r *running) Channel() channel.Channel { return r.socket }
 func (r *running) Meter() limits.Meter      { return r.meter }
 func (r *running) Lacking() error           { return r.meter.Group.Lacking }
+
+func (r *running) Undiverted() error {
+	if r.undiverted == "" {
+		return nil
+	}
+	return fmt.Errorf("this kernel cannot divert a sandbox's connections (%s)\n"+
+		"It needs nftables with tproxy, and policy routing. As root on the host, run: modprobe -a nf_tables nft_tproxy", r.undiverted)
+}
 
 // Grades can be constant because set-up fails as a whole if any step of it does.
 func (r *running) Grades() control.Grades {

@@ -1,9 +1,11 @@
 package container
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"os"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -24,13 +26,16 @@ type setup struct {
 	Confinement guest.Confinement
 	// SharedMemory bounds /dev/shm, if it is not zero.
 	SharedMemory int64
+	// Overrides says that a second message brings some.
+	Overrides bool
 }
 
-// setupAnswer is empty when the guest is ready.
+// setupAnswer has no Step when the guest is ready.
 type setupAnswer struct {
-	Step    string               `json:",omitempty"`
-	Errno   syscall.Errno        `json:",omitempty"`
-	Overlay *isolation.MountKind `json:",omitempty"`
+	Step       string               `json:",omitempty"`
+	Errno      syscall.Errno        `json:",omitempty"`
+	Overlay    *isolation.MountKind `json:",omitempty"`
+	Undiverted string               `json:",omitempty"`
 }
 
 // prepareMessages has package json study our types while a processor is idle, and not at first use.
@@ -92,8 +97,10 @@ func Init() error {
 	// What needs no word from the supervisor is done while it is still preparing.
 	root, err := startRoot()
 	if err == nil {
-		err = startNetwork()
+		err = startLoopback()
 	}
+	network := sync.OnceValues(guest.NewNetwork)
+	go network() //nolint:errcheck // The call below gets the same result.
 	var request setup
 	attached, receiveErr := socket.ReceiveFiles(&request)
 	if receiveErr != nil {
@@ -107,14 +114,26 @@ func Init() error {
 	if err == nil {
 		err = root.finish(request, attached[:request.Trees])
 	}
-	if err := errors.Join(err, socket.Send(answerTo(err))); err != nil {
+	if err == nil && request.Overrides {
+		err = receiveOverrides(socket)
+	}
+	if err == nil {
+		err = root.seal()
+	}
+	outside, networkErr := network()
+	err = cmp.Or(err, during("take DNS queries", networkErr))
+	answer := answerTo(err)
+	if err == nil && outside.Undiverted != nil {
+		answer.Undiverted = outside.Undiverted.Error()
+	}
+	if err := errors.Join(err, socket.Send(answer)); err != nil {
 		return err
 	}
-	commands.Serve(socket)
+	commands.Serve(socket, outside)
 	return nil
 }
 
-func startNetwork() error {
+func startLoopback() error {
 	if err := unix.Sethostname([]byte(isolation.Hostname)); err != nil {
 		return during("set the host name", err)
 	}

@@ -138,6 +138,11 @@ func (r *root) finish(request setup, trees []*os.File) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// seal makes the root itself read-only, once nothing more is to be added.
+func (r *root) seal() error {
 	return during("make the root read-only", unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 }
 
@@ -264,8 +269,5 @@ func cover(path string) error {
 	if err := makePlace(empty, info.IsDir()); err != nil {
 		return err
 	}
-	if err := unix.Mount(empty, path, "", unix.MS_BIND, ""); err != nil {
-		return during("hide "+path, err)
-	}
-	return setAttributes(unix.AT_FDCWD, path, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+	return bindReadOnly(empty, path)
 }

@@ -1,0 +1,217 @@
+// Package gateway is the one way out of a sandbox. It runs on the host, and all that it reads
+// from a guest is untrusted.
+//
+//	DNS query    an allowed name gets a stand-in address; nothing is looked up yet
+//	connection   its address gives the name back, and policy judges that
+//	first bytes  TLS, HTTP or something else; the name in them must be allowed too
+//	dial         resolves the name, and checks each address as it connects
+//
+// Plain HTTP, and TLS to a host with rules, secrets or a request budget, is served request by
+// request. All else is relayed as it is.
+package gateway
+
+import (
+	"context"
+	"crypto/x509"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/policy"
+	"github.com/paddock-sandbox/paddock/internal/secret"
+	"github.com/paddock-sandbox/paddock/internal/trust"
+)
+
+// What a guest can make the gateway hold or do, besides policy.MostConnections.
+const (
+	mostPerSecond   = 20_000
+	mostRequests    = 1024
+	mostTurningAway = 256
+	mostHeaderBytes = 64 << 10
+
+	// openingTime is for a client's first bytes, a handshake and a request's header.
+	openingTime = 30 * time.Second
+	idleTime    = 10 * time.Minute
+	// lingerTime is for what a command sent just before the sandbox ended.
+	lingerTime = time.Second
+)
+
+// Config is what a gateway needs. Authority is called only if the policy opens TLS.
+type Config struct {
+	Policy    policy.Network
+	Sandbox   string
+	Secrets   []secret.Secret
+	Trust     trust.Host
+	Authority func() (*trust.Authority, error)
+}
+
+// Gateway serves one sandbox.
+type Gateway struct {
+	Config
+	// Published has the outer ports filled in.
+	Published []policy.Publication
+
+	names     names
+	ledger    ledger
+	journal   journal
+	proxy     proxy
+	listeners []publishedPort
+	roots     func() *x509.CertPool
+	web       func() *webServer
+	// speaksFirst holds the targets whose server has been seen not to wait for the client.
+	speaksFirst recent[policy.Target]
+
+	requests, turningAway, splicing, inbound slots
+
+	// handlers counts Serve's loop and the connections. After closing is closed they finish what
+	// the guest had sent; when ctx ends they stop.
+	handlers sync.WaitGroup
+	closing  chan struct{}
+	ctx      context.Context
+	cancel   context.CancelFunc
+}
+
+// New checks the configuration, and takes the ports to publish. The caller must call Close.
+func New(config Config) (*Gateway, error) {
+	g := &Gateway{
+		Config: config, ledger: newLedger(config.Policy.Budgets), roots: sync.OnceValue(config.Trust.Pool), closing: make(chan struct{}),
+		requests: make(slots, mostRequests), turningAway: make(slots, mostTurningAway), splicing: make(slots, mostSplicing), inbound: make(slots, mostInbound),
+	}
+	g.web = sync.OnceValue(g.startWebServer)
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	var err error
+	if !config.Policy.Sealed() {
+		g.proxy, err = findProxy(config.Policy)
+	}
+	if err == nil {
+		err = g.publish()
+	}
+	if err != nil {
+		g.Close()
+		return nil, err
+	}
+	return g, nil
+}
+
+// Serve starts serving a guest. When it returns, a command can use the network at once.
+func (g *Gateway) Serve(link channel.Channel) error {
+	g.handlers.Go(func() {
+		pace := rate.NewLimiter(mostPerSecond, mostPerSecond)
+		for {
+			conversation, err := link.Accept()
+			if err != nil {
+				return
+			}
+			for g.take(conversation) == nil && pace.Wait(g.ctx) == nil {
+				continue
+			}
+			_ = conversation.Close()
+		}
+	})
+	for _, port := range g.listeners {
+		go g.servePublished(port, link)
+	}
+	if ports := g.Policy.LocalPorts(); len(ports) > 0 {
+		return channel.Listen(link, ports)
+	}
+	return nil
+}
+
+func (g *Gateway) take(conversation channel.Conversation) error {
+	var outbound channel.Outbound
+	streams, err := conversation.Receive(&outbound)
+	switch {
+	case err != nil:
+		return err
+	case len(streams) != 1 || !outbound.To.IsValid():
+		channel.CloseAll(streams)
+		if outbound.Query != nil {
+			// If the guest has gone, there may still be connections to read.
+			_ = conversation.Send(channel.Resolved{Answer: g.answer(outbound.Query)})
+		}
+	default:
+		if conn, err := channel.AsConn(streams[0]); err == nil {
+			g.admit(conn, g.names.target(outbound.To))
+		}
+	}
+	return nil
+}
+
+// admit starts a goroutine only for a connection that has one of a bounded number of places.
+func (g *Gateway) admit(conn net.Conn, target policy.Target) {
+	s := &session{Gateway: g, guest: &guestConn{Conn: conn}, route: g.Policy.Connect(target), account: g.ledger.account(target)}
+	s.guest.session = s
+	refusal := s.refusalFor(s.route.Verdict)
+	if refusal == nil {
+		refusal = s.account.open()
+	}
+	if refusal == nil {
+		g.handlers.Go(s.run)
+		return
+	}
+	s.note(refusal)
+	if !g.turningAway.take() {
+		reset(conn)
+		return
+	}
+	go func() {
+		defer g.turningAway.free()
+		s.turnAway(refusal)
+	}()
+}
+
+// Close ends all traffic and gives what was refused. The guest must have ended.
+func (g *Gateway) Close() Refused {
+	close(g.closing)
+	for _, port := range g.listeners {
+		_ = port.Close()
+	}
+	defer time.AfterFunc(lingerTime, g.cancel).Stop()
+	g.handlers.Wait()
+	g.cancel()
+	return g.journal.refused()
+}
+
+// closeWithGateway has a connection closed when the gateway is, unless the result is called first.
+func (g *Gateway) closeWithGateway(conn net.Conn) func() bool {
+	return context.AfterFunc(g.ctx, func() { _ = conn.Close() })
+}
+
+// slots bounds how many of something there are.
+type slots chan struct{}
+
+func (s slots) take() bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s slots) free() { <-s }
+
+// recent is a set that forgets all when it is full.
+type recent[T comparable] struct {
+	mutex   sync.Mutex
+	members map[T]bool
+}
+
+func (r *recent[T]) has(member T) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.members[member]
+}
+
+func (r *recent[T]) add(member T) {
+	const most = 1024
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.members == nil || len(r.members) >= most {
+		r.members = map[T]bool{}
+	}
+	r.members[member] = true
+}

@@ -1,0 +1,67 @@
+package gateway
+
+import (
+	"errors"
+	"net"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/channel"
+)
+
+// mostInbound bounds the connections to all published ports.
+const mostInbound = 1024
+
+type publishedPort struct {
+	net.Listener
+	inner uint16
+}
+
+func (g *Gateway) publish() error {
+	for _, p := range g.Policy.Publish {
+		// Both families, or "localhost" might lead to another program.
+		for _, loopback := range []string{"127.0.0.1", "::1"} {
+			listener, err := net.Listen("tcp", net.JoinHostPort(loopback, strconv.Itoa(int(p.Outer))))
+			switch {
+			case err == nil:
+				p.Outer = uint16(listener.Addr().(*net.TCPAddr).Port)
+				g.listeners = append(g.listeners, publishedPort{listener, p.Inner})
+			case errors.Is(err, syscall.EADDRINUSE):
+				return p.Origin.Errorf("port %d is in use on the host; free it, or let Paddock choose one with --publish 0:%d", p.Outer, p.Inner)
+			case loopback != "::1":
+				return p.Origin.Errorf("%w; choose another port for the host, as in --publish 8080:%d", err, p.Inner)
+			}
+		}
+		g.Published = append(g.Published, p)
+	}
+	return nil
+}
+
+func (g *Gateway) servePublished(port publishedPort, link channel.Channel) {
+	for {
+		client, err := port.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			// Out of descriptors, most likely.
+			time.Sleep(briefly)
+		case !g.inbound.take():
+			reset(client)
+		default:
+			go g.bringIn(client, link, port.inner)
+		}
+	}
+}
+
+func (g *Gateway) bringIn(client net.Conn, link channel.Channel, port uint16) {
+	defer g.inbound.free()
+	server, err := channel.Dial(link, port)
+	if err != nil {
+		reset(client)
+		return
+	}
+	free := func(int) error { return nil }
+	g.join(server, client, func() error { return g.pump(client, server, free, largestMove) }, func() error { return g.pump(server, client, free, largestMove) })
+}

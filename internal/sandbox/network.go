@@ -1,0 +1,90 @@
+package sandbox
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/paddock-sandbox/paddock/internal/gateway"
+	"github.com/paddock-sandbox/paddock/internal/policy"
+	"github.com/paddock-sandbox/paddock/internal/secret"
+	"github.com/paddock-sandbox/paddock/internal/trust"
+)
+
+// openGateway comes before the guest, so that a missing secret or a port in use stops the run early.
+func (s *Sandbox) openGateway() (err error) {
+	network := s.options.Policy.Network
+	config := gateway.Config{Policy: network, Sandbox: s.ID}
+	if config.Secrets, err = secret.Load(network.Secrets, policy.Places{Home: s.manager.Host.Home, Base: s.Project}); err != nil {
+		return err
+	}
+	if err := checkNotPassed(config.Secrets, s.options.Policy.Env); err != nil {
+		return err
+	}
+	if !network.Sealed() {
+		if config.Trust, err = trust.FindHost(network.CA); err != nil {
+			return err
+		}
+	}
+	if network.OpensTLS() {
+		config.Authority = sync.OnceValues(func() (*trust.Authority, error) { return trust.NewAuthority(s.ID) })
+	}
+	s.stores = trust.Stores{Host: config.Trust, Authority: config.Authority}
+	s.gateway, err = gateway.New(config)
+	return err
+}
+
+// checkNotPassed refuses a secret that would enter the sandbox in a variable of another name.
+func checkNotPassed(secrets []secret.Secret, env []policy.Variable) error {
+	const shortestTelling = 8
+	for _, s := range secrets {
+		for _, variable := range env {
+			value := variable.Value
+			if variable.Passed {
+				value = os.Getenv(variable.Name)
+			}
+			if len(s.Value) >= shortestTelling && strings.Contains(value, s.Value) {
+				return s.Host.Origin.Errorf("the value of the secret %s is also in %s, which the sandbox would get; make that a secret too, or drop it", s.Variable, variable.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// withKeysHidden hides the files that hold the gateway's secrets, in case they lie in something that is shown.
+func withKeysHidden(p policy.Policy) policy.Policy {
+	p.Hide = slices.Clone(p.Hide)
+	for _, s := range p.Network.Secrets {
+		if s.Source.File != "" {
+			p.Hide = append(p.Hide, policy.Path{Path: s.Source.File, Origin: s.Host.Origin})
+		}
+	}
+	if p.Network.ProxyKey.Path != "" {
+		p.Hide = append(p.Hide, p.Network.ProxyKey)
+	}
+	return p
+}
+
+// networkEnv gives the guest's variables for certificates and secrets.
+func (s *Sandbox) networkEnv() []string {
+	// What the policy sets for itself stays.
+	env := slices.DeleteFunc(s.stores.Env(), func(entry string) bool {
+		return slices.ContainsFunc(s.options.Policy.Env, func(v policy.Variable) bool { return strings.HasPrefix(entry, v.Name+"=") })
+	})
+	for _, secret := range s.gateway.Secrets {
+		env = append(env, secret.Variable+"="+secret.Placeholder)
+	}
+	return env
+}
+
+// connect joins the guest to its gateway. A sealed sandbox can do without: it only goes untold what was refused.
+func (s *Sandbox) connect() error {
+	if err := s.guest.Undiverted(); err != nil && !s.options.Policy.Network.Sealed() {
+		return err
+	}
+	return s.gateway.Serve(s.guest.Channel())
+}
+
+// Published gives the ports that the host's loopback answers for.
+func (s *Sandbox) Published() []policy.Publication { return s.gateway.Published }
