@@ -124,3 +124,12 @@ func TestATreeOfAnyDepthIsClearedAway(t *testing.T) {
 		w.try(`ls ~/.local/state/paddock/sandboxes`).prints()
 	})
 }
+
+func TestTheStatesDiskCanBeUnmountedRightAfterARun(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.sh(`mkdir ../disk ../state`)
+		w.inMountNamespace(`for round in $(seq 10); do
+			mount --bind ../state ../disk; PADDOCK_HOME=~/disk $AS paddock run -- true; umount ../disk
+		done`).exits(0)
+	})
+}

@@ -15,13 +15,23 @@ func RemoveAll(path string) error { return new(remover).removeAll(path) }
 // RemoveScratch is RemoveAll for the few folders that every sandbox leaves. They are gone when
 // it returns, but the kernel frees their blocks a moment later: on some disks each of those is a wait.
 func RemoveScratch(paths ...string) error {
-	r := remover{held: make([]int, 0, 24)}
+	var r remover
+	// Until then their mount is busy, which matters unless it is the one that nobody unmounts.
+	if len(paths) > 0 && mountOf(filepath.Dir(paths[0])) == mountOf("/") {
+		r.held = make([]int, 0, 24)
+	}
 	var errs []error
 	for _, path := range paths {
 		errs = append(errs, r.removeAll(path))
 	}
 	closeInBackground(r.held)
 	return errors.Join(errs...)
+}
+
+func mountOf(path string) uint64 {
+	var status unix.Statx_t
+	_ = unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_MNT_ID, &status)
+	return status.Mnt_id
 }
 
 // closeInBackground has the kernel drop the last references to some files. It sends them to a
