@@ -128,6 +128,17 @@ func TestIgnoredFilesAreCountedAndLeft(t *testing.T) {
 	})
 }
 
+func TestIgnoredFilesThatMustMakeWayAreInTheDiff(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.sh(`mkdir -p build/data; echo precious > build/data/results`)
+		w.run(`rm -r build; ln -s src build`).exits(0).lacks("ignored")
+		w.paddock("diff", "--name-status").prints("A\tbuild", "D\tbuild/data/results")
+		w.paddock("diff").has("-precious")
+		w.try(`paddock apply; readlink build; paddock undo; cat build/data/results`).prints("src", "precious")
+	})
+}
+
 func TestApplyTakesNamedPaths(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.repo()

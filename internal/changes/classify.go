@@ -70,8 +70,15 @@ func (s *Set) Classify(folder string, repos []gitrepo.Repo, user gitrepo.User, h
 		return err
 	}
 	c := newClassifier(s, repos, user)
+	displaced := make([]bool, len(s.Changes))
 	for i := range s.Changes {
 		change := &s.Changes[i]
+		// A folder that makes way for a file takes its contents with it, so the diff must show them.
+		if parent := parents[i]; parent >= 0 {
+			above := s.Changes[parent]
+			displaced[i] = displaced[parent] || !above.Ignored && (above.New.Kind == File || above.New.Kind == Link)
+			change.Ignored = change.Ignored && !displaced[i]
+		}
 		change.Held = c.reason(*change)
 		// What lies in a new folder cannot come without it.
 		if parent := parents[i]; parent >= 0 && s.Changes[parent].Old.Kind != Folder {
