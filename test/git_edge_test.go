@@ -7,6 +7,10 @@ func TestTheIndexIsNoWayAroundHidingOrHolding(t *testing.T) {
 		"a hidden file":  `echo x > .env; git add -f .env; rm .env`,
 		"a trusted file": `echo x > .envrc; git add .envrc; git commit -qm sly; rm .envrc`,
 		"a link":         `ln -s /etc/passwd link; git add link; rm link`,
+
+		"a link beside a file of the same bytes": `ln -s ../outside link; git add link; rm link; printf ../outside > link`,
+		"a link on one side of a conflict": `echo x > file; file=$(git hash-object -w file); link=$(printf ../outside | git hash-object -w --stdin)
+			printf '100644 %s 1\tfile\n120000 %s 2\tfile\n' $file $link | git update-index --index-info`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachUser(t, func(w *world) {
