@@ -65,6 +65,15 @@ func TestOnlyAKnownToolsFolderCanIgnoreItself(t *testing.T) {
 	})
 }
 
+func TestAFolderWithAToolsNameIsIgnoredOnlyIfItIgnoresAllOfItself(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.run(`mkdir src/venv venv; echo '*.pyc' > src/venv/.gitignore; touch src/venv/create.py
+			printf '# Created by venv\n*\n' > venv/.gitignore; touch venv/pyvenv.cfg`).exits(0).says("2 ignored")
+		w.paddock("diff", "--name-status").prints("A\tsrc/venv/.gitignore", "A\tsrc/venv/create.py")
+	})
+}
+
 func TestBorrowedObjectsAreShownOnlyOnRequest(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.repo()

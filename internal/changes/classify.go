@@ -66,7 +66,7 @@ func (s *Set) Classify(folder string, repos []gitrepo.Repo, user gitrepo.User, h
 			s.Changes[parent].HasChildren = true
 		}
 	}
-	if err := s.markIgnored(repos, user); err != nil {
+	if err := s.markIgnored(folder, repos, user); err != nil {
 		return err
 	}
 	c := newClassifier(s, repos, user)
@@ -95,13 +95,12 @@ func (s *Set) Classify(folder string, repos []gitrepo.Repo, user gitrepo.User, h
 	return nil
 }
 
-func (s *Set) markIgnored(repos []gitrepo.Repo, user gitrepo.User) error {
+func (s *Set) markIgnored(folder string, repos []gitrepo.Repo, user gitrepo.User) error {
 	ignore := gitrepo.NewIgnore(repos, user)
 	var known, toolFolders []string
 	for _, c := range s.Changes {
-		if folder := filepath.Dir(s.HostPath(c)); len(repos) > 0 && filepath.Base(string(c.Path)) == ".gitignore" &&
-			slices.Contains(selfIgnoring, filepath.Base(folder)) && !files.Exists(folder) {
-			toolFolders = append(toolFolders, folder)
+		if len(repos) > 0 && s.ignoresToolFolder(folder, c) {
+			toolFolders = append(toolFolders, filepath.Dir(s.HostPath(c)))
 		}
 	}
 	for i := range s.Changes {
@@ -129,6 +128,17 @@ func (s *Set) markIgnored(repos []gitrepo.Repo, user gitrepo.User) error {
 		s.Changes[i].Ignored = c.Ignored && tracked[s.HostPath(c)] == "" && !staged[s.HostPath(c)]
 	}
 	return err
+}
+
+// ignoresToolFolder reports whether a change is the .gitignore by which a tool's new folder ignores all of itself.
+func (s *Set) ignoresToolFolder(folder string, c Change) bool {
+	const largest = 4 << 10
+	tool := filepath.Dir(s.HostPath(c))
+	if c.New.Kind != File || filepath.Base(string(c.Path)) != ".gitignore" || !slices.Contains(selfIgnoring, filepath.Base(tool)) || files.Exists(tool) {
+		return false
+	}
+	rules, _ := files.Read(filepath.Join(FilesFolder(folder, c.Root), string(c.Path)), largest)
+	return slices.Contains(strings.Split(string(rules), "\n"), "*")
 }
 
 func newClassifier(s *Set, repos []gitrepo.Repo, user gitrepo.User) classifier {
