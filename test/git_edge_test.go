@@ -165,3 +165,14 @@ func TestApplyIgnoresTheSettingsOfARepositoryThatADirectGuestMade(t *testing.T) 
 		w.try(`test ! -e ` + w.base + `/ran; git -C s show :g`).prints("22")
 	})
 }
+
+func TestAnApplyOfCommitsPutsNothingInTmpForAKillToLeave(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.run(`git commit -q --allow-empty -m second`).exits(0)
+		// As a killed apply leaves it.
+		w.sh(`project=$(printf %s "$PWD" | sha256sum | cut -c-24); mkdir -p ~/.local/state/paddock/projects/$project/git/objects`)
+		w.inMountNamespace(`mount --bind /tmp /tmp; mount -o remount,bind,ro /tmp; $AS paddock apply`).exits(0)
+		w.try(`git log --format=%s; ls ~/.local/state/paddock/projects/*`).prints("second", "first", "lock")
+	})
+}

@@ -44,8 +44,7 @@ func (h Host) open(repo gitrepo.Repo) (*hostRepo, error) {
 	if r.program, err = findGit(h.Project); err != nil {
 		return nil, err
 	}
-	// Not in the state folder, which the repository's owner may be unable to read.
-	if r.commonDir, err = os.MkdirTemp("/tmp", "paddock-git-"); err != nil {
+	if r.commonDir, err = r.makeCommonDir(); err != nil {
 		return nil, err
 	}
 	config := strings.NewReader(storageConfig(repo, "core.sharedrepository", "core.ignorecase", "core.splitindex", "index.version"))
@@ -61,6 +60,16 @@ func (h Host) open(repo gitrepo.Repo) (*hostRepo, error) {
 		return nil, err
 	}
 	return r, nil
+}
+
+// makeCommonDir uses one folder beside the lock, so that what a kill leaves there is cleared next time.
+func (r *hostRepo) makeCommonDir() (string, error) {
+	if r.owner != nil {
+		// Another user cannot read the state folder.
+		return os.MkdirTemp("/tmp", "paddock-git-")
+	}
+	folder := filepath.Join(filepath.Dir(r.lock.Name()), "git")
+	return folder, cmp.Or(files.RemoveAll(folder), os.Mkdir(folder, 0o700))
 }
 
 func (r *hostRepo) close() { _ = files.RemoveAll(r.commonDir) }
