@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -220,7 +219,7 @@ func (p *planner) checkFolders(lenient bool) {
 		if s.From.Kind != Folder || s.To.Kind == Folder {
 			continue
 		}
-		entries, err := readFolder(p.host[s.Root], string(s.Path))
+		entries, err := files.SortedNames(p.host[s.Root], string(s.Path))
 		if err != nil {
 			p.conflict(s.place(), "it cannot be read")
 		}
@@ -234,15 +233,6 @@ func (p *planner) checkFolders(lenient bool) {
 			}
 		}
 	}
-}
-
-func readFolder(root *os.Root, path string) ([]string, error) {
-	folder, err := root.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer folder.Close()
-	return folder.Readdirnames(-1)
 }
 
 func (p *planner) verdict() error {

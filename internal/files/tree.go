@@ -2,6 +2,8 @@ package files
 
 import (
 	"errors"
+	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -33,6 +35,18 @@ func List(path string) []string {
 	defer unix.Close(folder)
 	names, _ := Names(folder)
 	return names
+}
+
+// SortedNames lists a folder below root.
+func SortedNames(root *os.Root, path string) ([]string, error) {
+	folder, err := root.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	names, err := folder.Readdirnames(-1)
+	slices.Sort(names)
+	return names, err
 }
 
 // enter opens a folder whatever its mode, never through a link. A guest runs as the

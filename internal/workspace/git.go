@@ -26,7 +26,7 @@ func (s *scanner) captureCommits(repo gitrepo.Repo, number int) {
 	source := commits.Source{Project: s.Roots[0], Repo: repo, Before: commits.Files{}, After: commits.Files{}, Objects: commits.Files{}, Leads: commits.Files{}}
 	paths := repo.StatePaths()
 	if rest, _ := files.Below(s.Roots[s.root], repo.GitDir); s.isReached(repo.GitDir) {
-		names, _ := sortedNames(s.written.root, rest)
+		names, _ := files.SortedNames(s.written.root, rest)
 		for _, name := range slices.Concat(names, gitrepo.SharedIndexes(s.pinned(repo.GitDir))) {
 			if gitrepo.IsSharedIndex(filepath.Base(name)) {
 				paths = append(paths, filepath.Join(repo.GitDir, filepath.Base(name)))
@@ -119,7 +119,7 @@ func (s *scanner) collect(path string, whole bool, found commits.Files) {
 	case entry.Kind == changes.File:
 		found[path] = filepath.Join(s.written.root.Name(), rest)
 	case entry.Kind == changes.Folder:
-		names, _ := sortedNames(s.written.root, rest)
+		names, _ := files.SortedNames(s.written.root, rest)
 		if whole = whole || s.written.isOpaque(rest); !whole {
 			pinned, _ := os.ReadDir(s.pinned(path))
 			for _, entry := range pinned {

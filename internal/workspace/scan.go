@@ -61,7 +61,7 @@ func (s *scanner) scanFolder(at position) error {
 		// A guest that starts the repository afresh does not take the host's hooks and settings with it.
 		at.spared = at.spared || at.whole && s.copied == nil
 	}
-	names, err := sortedNames(s.written.root, at.path)
+	names, err := files.SortedNames(s.written.root, at.path)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (s *scanner) scanFolder(at position) error {
 	if !at.whole || !at.onHost || at.spared {
 		return nil
 	}
-	hostNames, _ := sortedNames(s.host, at.path)
+	hostNames, _ := files.SortedNames(s.host, at.path)
 	for _, name := range hostNames {
 		path := filepath.Join(at.path, name)
 		_, present := slices.BinarySearch(names, name)
@@ -82,17 +82,6 @@ func (s *scanner) scanFolder(at position) error {
 		}
 	}
 	return nil
-}
-
-func sortedNames(root *os.Root, path string) ([]string, error) {
-	folder, err := root.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer folder.Close()
-	names, err := folder.Readdirnames(-1)
-	slices.Sort(names)
-	return names, err
 }
 
 // belongsToGit reports whether a path is one that comes back through git, or not at all.
@@ -251,7 +240,7 @@ func (s *scanner) recordDeletion(at position, path string) bool {
 }
 
 func (s *scanner) deleteContents(at position) bool {
-	names, err := sortedNames(s.host, at.path)
+	names, err := files.SortedNames(s.host, at.path)
 	all := err == nil && !s.gitDirs[s.absolute(at.path)]
 	if !all {
 		return false
