@@ -64,6 +64,34 @@ func TestAKilledApplyOrUndoIsCompletedOrRolledBack(t *testing.T) {
 	})
 }
 
+// killApplyAfterGit leaves an apply that has moved the branch and the index, and placed no file.
+func (w *world) killApplyAfterGit() {
+	w.Helper()
+	w.repo()
+	w.run(`echo guest > a.txt; git commit -qam guest`).exits(0)
+	w.write("../shim/git", `#!/bin/sh
+		git "$@" || exit
+		case "$*" in *update-index*) kill -9 $PPID; esac`)
+	w.try(`chmod +x ~/shim/git; PATH=~/shim:$PATH paddock apply || echo $?`).prints("137")
+}
+
+func TestAKilledApplyWaitsForGitsLock(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.killApplyAfterGit()
+		w.try(`touch .git/index.lock; paddock ls; rm .git/index.lock`).says("index.lock").lacks("nothing was changed")
+		w.paddock("ls").says("completed")
+		w.try(`git status --porcelain; git log --format=%s`).prints("guest", "first")
+	})
+}
+
+func TestARollbackSaysSoIfGitCouldNotBeTakenBack(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.killApplyAfterGit()
+		w.try(`git commit -q --allow-empty -m host; paddock ls`).says("no file was changed", "git status").lacks("nothing was changed")
+		w.try(`paddock apply; git status --porcelain; git log --format=%s`).prints("host", "guest", "first")
+	})
+}
+
 func TestFilesClearedAwayAfterAKilledApplyArePendingAgain(t *testing.T) {
 	t.Parallel()
 	w := ordinaryWorld(t)

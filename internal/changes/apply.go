@@ -201,6 +201,12 @@ func Recover(folder string, lock func() (*os.File, error)) (string, error) {
 	if j.Phase == staging {
 		return "rolled back an interrupted " + what, t.rollBack()
 	}
+	// Git's part may be done already, and a lock that stops it would also stop taking it back.
+	for _, move := range j.Batch.Moves {
+		if err := move.Locked(); err != nil && j.Phase == moving {
+			return "", unfinished(err)
+		}
+	}
 	result, err := t.commit()
 	message := "completed an interrupted " + what
 	if skipped := result.Skipped; len(skipped) > 0 {

@@ -203,12 +203,16 @@ func (t *transaction) commit() (Result, error) {
 	if t.Phase == moving {
 		for i, move := range t.Batch.Moves {
 			if err := t.git.Do(move); err != nil {
+				reversed := true
 				for _, done := range slices.Backward(t.Batch.Moves[:i+1]) {
-					_ = t.git.Do(done.Reverse())
+					reversed = t.git.Do(done.Reverse()) == nil && reversed
 				}
 				// From here on a crash must roll back too, since temporary files are about to go.
 				if failed := t.enter(staging); failed != nil {
 					return Result{}, unfinished(errors.Join(err, failed))
+				}
+				if !reversed {
+					return Result{}, errors.Join(fmt.Errorf("%w; no file was changed, but branches or the index may have been: see `git status`", err), t.rollBack())
 				}
 				return Result{}, t.abandon(err)
 			}
