@@ -1,6 +1,7 @@
 package hostview
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -63,13 +64,19 @@ func (b *builder) addToolSettings() {
 	}
 	b.addNpmRegistries()
 	b.addCargoSources()
+	b.addPipIndexes()
+	b.addMavenMirrors()
 }
 
 // addNpmRegistries writes a file, not variables: those would override the project's own .npmrc,
 // and some shells drop a variable with a scope in its name.
 func (b *builder) addNpmRegistries() {
+	settings := readAssignments("/etc/npmrc", filepath.Join(b.Host.Home, ".npmrc"))
+	if registry := cmp.Or(os.Getenv("npm_config_registry"), os.Getenv("NPM_CONFIG_REGISTRY")); registry != "" && !strings.ContainsAny(registry, "\r\n") {
+		settings["registry"] = registry
+	}
 	var lines []string
-	for key, value := range readAssignments("/etc/npmrc", filepath.Join(b.Host.Home, ".npmrc")) {
+	for key, value := range settings {
 		if key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
 			redacted := text.RedactURLs(value)
 			lines = append(lines, key+"="+redacted+"\n")
@@ -102,9 +109,13 @@ func (b *builder) addCargoSources() {
 		Source map[string]struct {
 			ReplaceWith string `toml:"replace-with,omitempty"`
 			Registry    string `toml:"registry,omitempty"`
-		} `toml:"source"`
+		} `toml:"source,omitempty"`
+		// A source may be replaced with one of these.
+		Registries map[string]struct {
+			Index string `toml:"index,omitempty"`
+		} `toml:"registries,omitempty"`
 	}
-	if toml.Unmarshal(data, &config) != nil || len(config.Source) == 0 {
+	if toml.Unmarshal(data, &config) != nil || len(config.Source)+len(config.Registries) == 0 {
 		return
 	}
 	if kept, err := toml.Marshal(config); err == nil {
