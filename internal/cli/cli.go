@@ -77,7 +77,7 @@ func newRoot(subcommand string) *cobra.Command {
 	for group, commands := range map[string][]*cobra.Command{
 		"run":    {newRun(), newExec(), newList(), newStop()},
 		"review": {newDiff(), newApply(), newDiscard(), newUndo()},
-		"":       {newPolicy(), newDoctor(), newCollect(), newProbe()},
+		"":       {newInit(), newPolicy(), newDoctor(), newCollect(), newProbe()},
 	} {
 		for _, command := range commands {
 			command.GroupID = group
