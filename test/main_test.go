@@ -2,6 +2,7 @@
 // it says what a sandbox does, not how.
 //
 // Run by root, every test that starts with eachUser runs twice: as root, and as an ordinary user.
+// So does one that starts with inLab, in a network namespace of its own.
 // A test that lacks a tool skips, or with CI=true fails. Tests marked slow need PADDOCK_SLOW=1.
 package test
 
@@ -24,6 +25,10 @@ func TestMain(m *testing.M) {
 	// Under nohup, the programs that we start would otherwise ignore the signal that a test sends.
 	if signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
+	if binFolder = os.Getenv(labVariable); binFolder != "" {
+		m.Run()
+		return
 	}
 	if err := build(); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -291,7 +291,14 @@ type report struct {
 	EndedBy                           string   `json:"ended_by"`
 	LimitsReached                     []string `json:"limits_reached"`
 	Grades                            map[string]string
-	Changes                           struct {
+	Network                           struct {
+		Refused []struct {
+			Host, Request, Rule, Reason, Fix string
+			Port, Count                      int
+		}
+		More int `json:"more_refused"`
+	}
+	Changes struct {
 		Added, Modified, Deleted, Held, Ignored, Commits int
 		Fate                                             string
 	}

@@ -48,19 +48,20 @@ func newRefusal(target policy.Target, verdict policy.Verdict) *Refusal {
 	return &Refusal{Host: target.Host(), Port: target.Port, Rule: verdict.Rule, Reason: verdict.Reason, Fix: verdict.Fix}
 }
 
+func (r *Refusal) place() string { return policy.Target{Name: r.Host, Port: r.Port}.String() }
+
 func (r *Refusal) subject() string {
-	subject := policy.Target{Name: r.Host, Port: r.Port}.String()
 	if r.Request != "" {
-		return r.Request + " on " + subject
+		return r.Request + " on " + r.place()
 	}
-	return subject
+	return r.place()
 }
 
 // Error gives one line, which may hold outside text.
 func (r *Refusal) Error() string {
 	line := "refused " + r.subject()
 	if r.Rule == "" {
-		line = "could not reach " + r.subject()
+		line = "could not reach " + r.place()
 	}
 	if r.Count > 1 {
 		line += fmt.Sprintf(" (%d times)", r.Count)
@@ -80,7 +81,7 @@ func (r *Refusal) response() (status int, header http.Header, body string) {
 	status, body = http.StatusForbidden, fmt.Sprintf("Paddock's sandbox refused %s: %s.\nRule: %s\n", r.subject(), r.Reason, r.Rule)
 	switch {
 	case r.Rule == "":
-		status, body = http.StatusBadGateway, fmt.Sprintf("Paddock's gateway could not reach %s: %s.\n", r.subject(), r.Reason)
+		status, body = http.StatusBadGateway, fmt.Sprintf("Paddock's gateway could not reach %s: %s.\n", r.place(), r.Reason)
 	case r.retryAfter != 0:
 		status = http.StatusTooManyRequests
 		header.Set("Retry-After", strconv.Itoa(int((r.retryAfter+time.Second-1)/time.Second)))
