@@ -40,6 +40,10 @@ func probe(name string, args []string) error {
 			return err
 		}
 		return probe("dial", args)
+	case "websocket":
+		return talkWebSocket(args[0], args[1], args[2:])
+	case "duplex":
+		return talkDuplex(args[0], args[1:])
 	case "hog":
 		// MEBIBYTES SECONDS
 		memory := bytes.Repeat([]byte{1}, number(args[0])<<20)

@@ -1,0 +1,136 @@
+package test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+)
+
+// printStatus is a shell function, named status, that prints just the code of a reply.
+const printStatus = "status() { fetch -o /dev/null -w '%{http_code} ' \"$@\"; }\n"
+
+func TestRulesJudgeMethodsAndPathsInAnySpelling(t *testing.T) {
+	inLab(t, func(l *lab) {
+		server := l.web("", nil)
+		flag := l.policy(`
+			[network]
+			allow = ["git.test", "git.test:8443"]
+			[[network.rule]]
+			host = "git.test"
+			methods = ["post", "DELETE"]
+			path = "/**/git-receive-pack"
+			action = "deny"
+			[[network.rule]]
+			host = "docs.test"
+			methods = ["GET"]
+			path = "/public/**"
+			action = "allow"`)
+		attempts := []string{
+			"-d x https://git.test/a/b.git/git-receive-pack", "-d x http://git.test/git-receive-pack?x", "-d x https://git.test:8443/a/git-receive-pack",
+			"-d x https://git.test/a/git%2dreceive-pack", "-d x https://git.test/a/GIT-receive-pack/", "-d x 'https://git.test//a/git-receive-pack;v=1'",
+			"-X post https://git.test/a/git-receive-pack/x/..", "-H 'X-HTTP-Method-Override: DELETE' https://git.test/a/git-receive-pack",
+			"-d x https://docs.test/public/a", "https://docs.test/private", "https://docs.test/public/../private", "https://docs.test/public/%2e%2e%2fprivate",
+			"'https://docs.test/public/..;/private'", "'https://docs.test/public/a?_method=PUT'",
+		}
+		l.curl(printStatus+"status --path-as-is "+strings.Join(attempts, "\nstatus --path-as-is "), flag).prints(strings.Repeat("403 ", len(attempts))).
+			says("refused POST /a/b.git/git-receive-pack on git.test:443", "network.rule = deny POST,DELETE git.test/**/git-receive-pack", ".toml:4")
+		server.saw()
+		l.curl(printStatus+`status -d x https://git.test/a/git-upload-pack; status https://git.test/a/git-receive-pack; status 'https://docs.test/public/a%20b%2Fc?d;e=%'`, flag).
+			prints("200 200 200 ")
+		server.saw("POST git.test/a/git-upload-pack", "GET git.test/a/git-receive-pack", "GET docs.test/public/a%20b%2Fc?d;e=%")
+	})
+}
+
+func TestAPlainRequestAndItsReplyPassAsTheyAre(t *testing.T) {
+	inLab(t, func(l *lab) {
+		server := l.web("", func(w http.ResponseWriter, _ *http.Request) {
+			w.Header()["Content-Type"], w.Header()["Date"] = nil, nil
+			w.Header().Set("Set-Cookie", "a=b")
+			fmt.Fprint(w, "<html>")
+		})
+		// The client closes its half at once, as netcat does.
+		l.python(`s = socket.create_connection(("ok.test", 80))
+s.sendall(b"GET /a%2fb?c HTTP/1.1\r\nHost: ok.test\r\nCookie: c=d\r\nX-Forwarded-For: me\r\n\r\n"); s.shutdown(socket.SHUT_WR)
+print(s.makefile().read())`, "--allow", "ok.test").prints("HTTP/1.1 200 OK", "Content-Length: 6", "Set-Cookie: a=b", "", "<html>")
+		r := server.take()[0]
+		l.equal("the request", fmt.Sprint(r.RequestURI, r.Header), "/a%2fb?cmap[Cookie:[c=d] X-Forwarded-For:[me]]")
+	})
+}
+
+func TestRequestBudgetsAnswer429(t *testing.T) {
+	inLab(t, func(l *lab) {
+		server := l.web("", nil)
+		l.tcp(":7", echo)
+		flag := l.policy(`
+			[network]
+			allow = ["*.test", "db.test:7"]
+			[[network.budget]]
+			host = "a.test"
+			requests_per_minute = 2
+			[[network.budget]]
+			requests = 5`)
+		// The first three share one TLS connection. A connection that is not HTTP counts as one.
+		l.curl(printStatus+`fetch -D /tmp/head https://a.test/1 https://a.test/2 https://a.test/3; grep -ci '^retry-after: [0-9]' /tmp/head
+			bash -c 'exec 3<>/dev/tcp/db.test/7; echo PING >&3; head -1 <&3'
+			status http://b.test/4; status https://c.test/5; fetch -i https://c.test/6`, flag).
+			has("hello from a.test/2", "requests_per_minute 2 for a.test", "\n1\nPING\n200 200 HTTP/2 429", "retry-after: 60", "network.budget = requests 5").says("raise requests")
+		server.saw("GET a.test/1", "GET a.test/2", "GET b.test/4", "GET c.test/5")
+	})
+}
+
+func TestAnUploadBudgetCutsBeforeItIsPassed(t *testing.T) {
+	inLab(t, func(l *lab) {
+		server := l.web("", nil)
+		sink := l.tcp(":9", func(conn halfCloser) { _, _ = io.Copy(io.Discard, conn) })
+		flag := l.policy("[network]\nallow = ['ok.test', 'free.test', 'ok.test:9']\n[[network.budget]]\nhost = 'ok.test'\nupload = '100 KiB'")
+		const big = "head -c 3000000 /dev/zero > /tmp/big; "
+		for script, want := range map[string]string{
+			"status -T /tmp/big http://ok.test/": "429", "status -H Expect: -T - http://ok.test/ < /tmp/big": "", "status -T /tmp/big https://ok.test/": "failed",
+			"bash -c 'cat /tmp/big > /dev/tcp/ok.test/9' || true": "",
+		} {
+			l.curl(printStatus+big+script, flag).has(want).says("upload 100KiB for ok.test")
+			l.equal("too much arrived", max(server.bytes.Load(), sink.bytes.Load()) > 100<<10, false)
+			server.take()
+		}
+		l.curl(printStatus+big+"status -d small https://ok.test/; status -T /tmp/big https://free.test/", flag).prints("200 200 ")
+	})
+}
+
+func TestABandwidthBudgetHoldsBytesBack(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.web("", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 2<<20)) })
+		flag := l.policy("[network]\nallow = ['*.test']\n[[network.budget]]\nhost = 'slow.test'\nbandwidth = '20K/s'")
+		// At that rate the body needs over a minute and a half, on however quick a machine.
+		l.curl(`for url in https://slow.test http://slow.test; do curl -sN -m 1 $url | wc -c > /tmp/size; [ $(cat /tmp/size) -lt 1000000 ] && echo held; done
+			fetch https://quick.test | wc -c`, flag).prints("held", "held", "2097152")
+	})
+}
+
+func TestABudgetOfConnectionsCountsThoseThatAreOpen(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.tcp(":7", echo)
+		l.python(`def connect():
+    try:
+        s = socket.create_connection(("db.test", 7)); s.sendall(b"\0")
+        return s if s.recv(1) else None
+    except OSError: return None
+held = [connect() for _ in range(4)]
+print([s is not None for s in held])
+held[0].close()
+while not connect(): time.sleep(.01)
+print("again")`, l.policy("[network]\nallow = ['db.test:7']\n[network.budget]\nconnections = 3")).prints("[True, True, True, False]", "again").says("connections 3")
+	})
+}
+
+func TestABudgetOfRefusalsStopsAScan(t *testing.T) {
+	inLab(t, func(l *lab) {
+		server := l.web("", nil)
+		flag := l.policy("[network]\nallow = ['ok.test', '" + privateAddress + ":*']\n[[network.budget]]\nrefusals = 5")
+		l.curl(printStatus+`status http://ok.test/before; status http://no.test/; status http://ok.test:81/
+			for port in $(seq 76 80); do status http://`+privateAddress+`:$port/; done; status http://ok.test/after`, flag).
+			prints("200 000 failed", "403 502 502 502 429 429 429 ").says("refusals 5")
+		server.saw("GET ok.test/before")
+	})
+}
