@@ -1,7 +1,7 @@
 // Bench measures Paddock beside its peers. Each figure is the median of runs that take turns,
 // so that whatever else the machine does falls on all alike.
 //
-//	go run ./bench [start] [build] [memory] [review]
+//	go run ./bench [start] [build] [memory] [review] [network]
 package main
 
 import (
@@ -29,6 +29,12 @@ type bench struct {
 
 func main() {
 	log.SetFlags(0)
+	if len(os.Args) > 1 && os.Args[1] == clientCommand {
+		if err := client(os.Args[2], os.Args[3]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	b := &bench{projects: map[string]string{}}
 	flag.StringVar(&b.paddock, "paddock", "", "the program to measure (default: build ./cmd/paddock)")
 	flag.IntVar(&b.rounds, "rounds", 200, "runs of each short command; reviews and builds take a tenth")
@@ -39,9 +45,9 @@ func main() {
 }
 
 func (b *bench) run(names []string) (err error) {
-	parts := map[string]func() error{"start": b.start, "build": b.build, "memory": b.memory, "review": b.review}
+	parts := map[string]func() error{"start": b.start, "build": b.build, "memory": b.memory, "review": b.review, "network": b.network}
 	if len(names) == 0 {
-		names = []string{"start", "memory", "review", "build"}
+		names = []string{"start", "memory", "review", "build", "network"}
 	}
 	if b.folder, err = os.MkdirTemp("/var/tmp", "paddock-bench-"); err != nil {
 		return err
@@ -58,10 +64,12 @@ func (b *bench) run(names []string) (err error) {
 			return err
 		}
 	}
-	fmt.Println("| Measure | Paddock | Beside | Ratio | Target |\n|---|---|---|---|---|")
+	if os.Getenv(isolatedVariable) == "" {
+		fmt.Println("| Measure | Paddock | Beside | Ratio | Target |\n|---|---|---|---|---|")
+	}
 	for _, name := range names {
 		if parts[name] == nil {
-			return fmt.Errorf("%q is not one of start, memory, review, build", name)
+			return fmt.Errorf("%q is not one of start, memory, review, build, network", name)
 		}
 		if err := parts[name](); err != nil {
 			return err
@@ -117,12 +125,19 @@ func race(rounds int, shuffled bool, contenders ...contender) ([]time.Duration, 
 			}
 		}
 	}
-	medians := make([]time.Duration, len(times))
-	for i := range times {
-		slices.Sort(times[i])
-		medians[i] = times[i][len(times[i])/2]
+	return medians(times), nil
+}
+
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
+
+func medians(series [][]time.Duration) []time.Duration {
+	middles := make([]time.Duration, len(series))
+	for i := range series {
+		middles[i] = median(series[i])
 	}
-	return medians, nil
+	return middles
 }
 
 // row prints a comparison. A zero target is none.

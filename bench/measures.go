@@ -13,6 +13,22 @@ import (
 	"time"
 )
 
+const networkPolicy = `
+[network]
+allow = ["mirror.test", "*.cdn.test", "git.test", "10.0.0.0/8:5432"]
+deny = ["ads.cdn.test"]
+
+[[network.rule]]
+host = "git.test"
+methods = ["POST"]
+path = "/**/git-receive-pack"
+action = "deny"
+
+[[secret]]
+env = "BENCH_TOKEN"
+hosts = ["api.test"]
+`
+
 func (b *bench) start() error {
 	bundle, err := b.runcBundle()
 	if err != nil {
@@ -29,11 +45,17 @@ func (b *bench) start() error {
 		}
 		contenders = append(contenders, contender{folder: folder, args: []string{b.paddock, "run", "--", "true"}})
 	}
+	policy := filepath.Join(b.folder, "network.toml")
+	if err := errors.Join(os.WriteFile(policy, []byte(networkPolicy), 0o600), os.Setenv("BENCH_TOKEN", "made-up-value-for-the-benchmark")); err != nil {
+		return err
+	}
+	contenders = append(contenders, contender{folder: contenders[2].folder, args: []string{b.paddock, "run", "--policy", policy, "--", "true"}})
 	times, err := race(b.rounds, true, contenders...)
 	if err != nil {
 		return err
 	}
 	b.row("`run -- true`", times[2], "bubblewrap", times[0], 2.5)
+	b.row("With rules and a secret", times[5], "bubblewrap", times[0], 2.5)
 	b.row("`run -- true`", times[2], "runc", times[1], 1)
 	b.row("200,000 files, 220 folders near the top", times[3], "1,000 files", times[2], 1.2)
 	b.row("200,000 files, 2,000 folders near the top", times[4], "1,000 files", times[2], 1.2)

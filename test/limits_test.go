@@ -129,7 +129,7 @@ func TestRootsLimitsAreEnforcedAndLeaveNoCgroup(t *testing.T) {
 func TestDoctorTriesEachControl(t *testing.T) {
 	eachUser(t, func(w *world) {
 		r := w.paddock("doctor").exits(0).lacks("FAIL", "absent")
-		for _, control := range []string{"files", "network", "syscalls", "privileges", "memory", "pids", "cpus", "cpu_time", "disk", "disk_io", "timeout"} {
+		for _, control := range []string{"files", "network", "syscalls", "privileges", "memory", "pids", "cpus", "cpu_time", "disk", "disk_io", "timeout", "gateway"} {
 			r.has("ok    " + control + " ")
 		}
 		w.equal("sandboxes on record", len(w.list()), 0)

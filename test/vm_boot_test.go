@@ -24,6 +24,9 @@ const hostsCache = "/var/cache/paddock-test"
 const vmModules = `virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci virtio_blk
 	netfs fscache 9pnet 9pnet_virtio 9p crc32c_generic crc16 mbcache jbd2 ext4 overlay`
 
+// gatewayModules are loaded by the test, once it has seen how Paddock does without them.
+const gatewayModules = `nfnetlink libcrc32c nf_tables nf_defrag_ipv4 nf_defrag_ipv6 nf_tproxy_ipv4 nf_tproxy_ipv6 nft_tproxy`
+
 // buildVM makes an initramfs, and a disk with this test program on it.
 const buildVM = `
 	mkdir -p initramfs/modules
@@ -42,6 +45,9 @@ const buildVM = `
 	printf %s "$PATTERN" > root/vm/pattern
 	cp "$BUILT"/* root/vm/built
 	cp "$TESTS" root/vm/tests
+	for module in $GATEWAY_MODULES; do
+		cp "$(find "$KERNEL/lib/modules" -name $module.ko)" root/vm
+	done
 	chmod -R u=rwX,go=rX root
 	truncate -s 2049M disk
 	mke2fs -q -t ext4 -E offset=1048576 -d root disk 2G`
@@ -66,7 +72,7 @@ func bootVM(t *testing.T) string {
 		pattern += "/" + subtests
 	}
 	w.env = append(w.env, "PATH=/usr/sbin:"+os.Getenv("PATH"), "DATA="+data, "TESTS="+tests, "BUILT="+binFolder,
-		"KERNEL="+hostsCache+"/kernel", "MODULES="+vmModules, "PATTERN="+pattern)
+		"KERNEL="+hostsCache+"/kernel", "MODULES="+vmModules, "GATEWAY_MODULES="+gatewayModules, "PATTERN="+pattern)
 	w.sh(buildVM)
 	w.must(partition(filepath.Join(w.project, "disk")))
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -54,11 +55,25 @@ func TestCgroupV2InAVirtualMachine(t *testing.T) {
 		}
 		return
 	}
+	if stage == "bare" {
+		checkWithoutAndWithTproxy(ordinaryWorld(t))
+	}
 	for _, host := range vmHosts {
 		if host.stage == stage {
 			t.Run(stage+"-"+host.name, host.check)
 		}
 	}
+}
+
+func checkWithoutAndWithTproxy(w *world) {
+	const connect = `bash -c 'cat < /dev/tcp/` + publicAddress + `/7' || true`
+	w.run(connect).exits(0).says("Network is unreachable")
+	w.run(`echo ran`, "--allow", "ok.test").exits(125).says("modprobe -a nf_tables nft_tproxy").lacks("ran\n")
+	for module := range strings.FieldsSeq(gatewayModules) {
+		w.must(exec.Command("busybox", "insmod", "/vm/"+module+".ko").Run())
+	}
+	w.run(connect+"\n"+strings.Replace(connect, publicAddress, publicAddress6, 1), "--allow", "ok.test").exits(0).
+		says("refused "+publicAddress+":7", "refused ["+publicAddress6+"]:7")
 }
 
 // check does one thing at a time, since some checks look at all cgroups of the machine.

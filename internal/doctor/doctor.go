@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,6 +41,9 @@ type trial struct {
 	claim   string
 }
 
+// gatewayTrial is the other half of the network's: that what is allowed gets through.
+const gatewayTrial control.Name = "gateway"
+
 var trials = []trial{
 	{control.Files, "", false, "a file beside the project is out of reach, and writes stay inside"},
 	{control.Network, "", false, "a port of the host is out of reach, and the sandbox's own loopback works"},
@@ -52,6 +56,8 @@ var trials = []trial{
 	{control.Disk, "4M", true, "a disk filler was ended"},
 	{control.DiskIO, "4M", false, "a writer was slowed"},
 	{control.Timeout, "200ms", true, "a sleeper was ended"},
+	// Last, because a kernel that cannot divert connections refuses this sandbox.
+	{gatewayTrial, "", false, "an allowed port of the host answers, and a refusal names its rule"},
 }
 
 type clinic struct {
@@ -79,6 +85,7 @@ func Examine(host hostview.Host, program string, report func(Finding)) (err erro
 		return err
 	}
 	defer listener.Close()
+	go (&http.Server{Handler: http.NotFoundHandler()}).Serve(listener) //nolint:errcheck // It ends with the listener.
 	c := &clinic{program: program, project: filepath.Join(folder, "project"), outside: filepath.Join(folder, "outside"), port: listener.Addr().String()}
 	if err := cmp.Or(os.MkdirAll(c.project, 0o755), os.WriteFile(c.outside, nil, 0o644)); err != nil {
 		return err
@@ -103,6 +110,9 @@ func Examine(host hostview.Host, program string, report func(Finding)) (err erro
 func (c *clinic) policy(t trial) (policy.Policy, error) {
 	var layer policy.Layer
 	err := layer.Add(policy.KeyRead, "doctor", c.program, policy.Places{})
+	if t.control == gatewayTrial {
+		err = cmp.Or(err, layer.Add(policy.KeyAllow, "doctor", c.port, policy.Places{}))
+	}
 	if t.limit != "" {
 		err = cmp.Or(err, layer.Add(policy.LimitKey(t.control), "doctor", t.limit, policy.Places{}))
 	}
@@ -121,7 +131,7 @@ func (c *clinic) try(t trial) (Finding, error) {
 	if err != nil {
 		return Finding{}, err
 	}
-	finding := Finding{Control: t.control, Grade: box.Grades[t.control], Detail: t.claim}
+	finding := Finding{Control: t.control, Grade: cmp.Or(box.Grades[t.control], box.Grades[control.Network]), Detail: t.claim}
 	if finding.Grade == control.Watched && t.control != control.Disk && t.control != control.CPUTime {
 		finding.Fix = c.once("To have the kernel enforce it: " + box.WhyWatched(t.control).Error())
 	}

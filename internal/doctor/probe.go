@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"runtime"
 	"strings"
@@ -37,6 +38,8 @@ func Probe(name string, args []string) error {
 		return os.WriteFile(probeFile, nil, 0o600)
 	case control.Network:
 		return probeNetwork(args[1])
+	case gatewayTrial:
+		return probeGateway(args[1])
 	case control.Syscalls:
 		// Unfiltered, a process with threads gets EINVAL.
 		if err := unix.Unshare(unix.CLONE_NEWUSER); !errors.Is(err, unix.EPERM) {
@@ -89,6 +92,21 @@ func probeNetwork(hostAddress string) error {
 		return err
 	}
 	return conn.Close()
+}
+
+func probeGateway(hostAddress string) error {
+	// The second is in the block for benchmarks, where nothing is.
+	for address, want := range map[string]int{hostAddress: http.StatusNotFound, "198.19.255.254": http.StatusForbidden} {
+		reply, err := (&http.Client{Timeout: patience}).Get("http://" + address)
+		if err != nil {
+			return err
+		}
+		_ = reply.Body.Close()
+		if reply.StatusCode != want {
+			return fmt.Errorf("%s answered %s", address, reply.Status)
+		}
+	}
+	return nil
 }
 
 func probePrivileges() error {

@@ -30,8 +30,8 @@ type purse struct {
 	lastMinute []time.Time
 }
 
-func newLedger(budgets []policy.Budget) ledger {
-	builtIn := policy.Budget{Connections: policy.MostConnections, Host: policy.Host{Origin: policy.Origin{Source: "built in"}}}
+func newLedger(budgets []policy.Budget, mostConnections int64) ledger {
+	builtIn := policy.Budget{Connections: mostConnections, Host: policy.Host{Origin: policy.Origin{Source: "built in"}}}
 	l := ledger{mutex: new(sync.Mutex)}
 	for _, budget := range append(slices.Clip(budgets), builtIn) {
 		p := &purse{Budget: budget}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/isolation"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
@@ -90,11 +91,11 @@ func (g *Gateway) answer(query []byte) []byte {
 
 func (g *Gateway) lookUp(question dnsmessage.Question) ([]dnsmessage.Resource, dnsmessage.RCode) {
 	name, ok := policy.NormalName(question.Name.String())
-	// No rule could allow these, so there is nothing to tell.
-	if !ok || strings.HasSuffix(name, ".arpa") {
+	// Nobody would allow these, so there is nothing to tell.
+	if !ok || strings.HasSuffix(name, ".arpa") || name == isolation.Hostname {
 		return nil, dnsmessage.RCodeNameError
 	}
-	if verdict := g.Policy.Lookup(name); !verdict.Allowed() {
+	if verdict := g.Policy.Lookup(name); !verdict.Allowed() && name != policy.Localhost {
 		if target := (policy.Target{Name: name}); !g.names.repeats(question) {
 			g.note(g.ledger.account(target), newRefusal(target, verdict))
 		}

@@ -25,20 +25,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/trust"
 )
 
-// What a guest can make the gateway hold or do, besides policy.MostConnections.
-const (
-	mostPerSecond   = 20_000
-	mostRequests    = 1024
-	mostTurningAway = 256
-	mostHeaderBytes = 64 << 10
-
-	// openingTime is for a client's first bytes, a handshake and a request's header.
-	openingTime = 30 * time.Second
-	idleTime    = 10 * time.Minute
-	// lingerTime is for what a command sent just before the sandbox ended.
-	lingerTime = time.Second
-)
-
 // Config is what a gateway needs. Authority is called only if the policy opens TLS.
 type Config struct {
 	Policy    policy.Network
@@ -66,7 +52,9 @@ type Gateway struct {
 
 	requests, turningAway, splicing, inbound slots
 
-	// handlers counts Serve's loop and the connections. After closing is closed they finish what
+	// serving counts Serve's loop, which ends with the guest.
+	serving sync.WaitGroup
+	// handlers counts the connections. After closing is closed they finish what
 	// the guest had sent; when ctx ends they stop.
 	handlers sync.WaitGroup
 	closing  chan struct{}
@@ -76,9 +64,11 @@ type Gateway struct {
 
 // New checks the configuration, and takes the ports to publish. The caller must call Close.
 func New(config Config) (*Gateway, error) {
+	share := descriptorShare()
 	g := &Gateway{
-		Config: config, ledger: newLedger(config.Policy.Budgets), roots: sync.OnceValue(config.Trust.Pool), closing: make(chan struct{}),
-		requests: make(slots, mostRequests), turningAway: make(slots, mostTurningAway), splicing: make(slots, mostSplicing), inbound: make(slots, mostInbound),
+		Config: config, ledger: newLedger(config.Policy.Budgets, share(policy.MostConnections)), roots: sync.OnceValue(config.Trust.Pool), closing: make(chan struct{}),
+		requests: make(slots, share(mostRequests)), turningAway: make(slots, share(mostTurningAway)),
+		splicing: make(slots, mostSplicing), inbound: make(slots, share(mostInbound)),
 	}
 	g.web = sync.OnceValue(g.startWebServer)
 	g.ctx, g.cancel = context.WithCancel(context.Background())
@@ -98,7 +88,7 @@ func New(config Config) (*Gateway, error) {
 
 // Serve starts serving a guest. When it returns, a command can use the network at once.
 func (g *Gateway) Serve(link channel.Channel) error {
-	g.handlers.Go(func() {
+	g.serving.Go(func() {
 		pace := rate.NewLimiter(mostPerSecond, mostPerSecond)
 		for {
 			conversation, err := link.Accept()
@@ -163,12 +153,13 @@ func (g *Gateway) admit(conn net.Conn, target policy.Target) {
 	}()
 }
 
-// Close ends all traffic and gives what was refused. The guest must have ended.
+// Close ends all traffic and gives what was refused. The guest must have been killed.
 func (g *Gateway) Close() Refused {
 	close(g.closing)
 	for _, port := range g.listeners {
 		_ = port.Close()
 	}
+	g.serving.Wait()
 	defer time.AfterFunc(lingerTime, g.cancel).Stop()
 	g.handlers.Wait()
 	g.cancel()
@@ -178,40 +169,4 @@ func (g *Gateway) Close() Refused {
 // closeWithGateway has a connection closed when the gateway is, unless the result is called first.
 func (g *Gateway) closeWithGateway(conn net.Conn) func() bool {
 	return context.AfterFunc(g.ctx, func() { _ = conn.Close() })
-}
-
-// slots bounds how many of something there are.
-type slots chan struct{}
-
-func (s slots) take() bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s slots) free() { <-s }
-
-// recent is a set that forgets all when it is full.
-type recent[T comparable] struct {
-	mutex   sync.Mutex
-	members map[T]bool
-}
-
-func (r *recent[T]) has(member T) bool {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	return r.members[member]
-}
-
-func (r *recent[T]) add(member T) {
-	const most = 1024
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if r.members == nil || len(r.members) >= most {
-		r.members = map[T]bool{}
-	}
-	r.members[member] = true
 }

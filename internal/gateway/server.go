@@ -113,8 +113,8 @@ func (s *session) transport(http2 bool) *http.Transport {
 func (s *session) newTransport(http2 bool) *http.Transport {
 	transport := &http.Transport{
 		DisableCompression: true, TLSHandshakeTimeout: openingTime, ExpectContinueTimeout: lingerTime, IdleConnTimeout: idleTime,
-		MaxIdleConnsPerHost: 8, MaxResponseHeaderBytes: 4 * mostHeaderBytes,
-		Protocols: new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: serverWindow},
+		MaxResponseHeaderBytes: 4 * mostHeaderBytes,
+		Protocols:              new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: serverWindow},
 	}
 	transport.Protocols.SetHTTP1(s.opened || !http2)
 	transport.Protocols.SetHTTP2(s.opened && http2)

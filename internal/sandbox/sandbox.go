@@ -127,8 +127,10 @@ func (s *Sandbox) Close(exited channel.Exited, failure error) (Outcome, error) {
 	// The last look needs the processes that are left, and the cgroup.
 	outcome := Outcome{Strikes: s.watcher.Finish(), End: state.End{Time: time.Now(), Grades: s.Grades}}
 	outcome.Cause, outcome.Status = s.conclude(exited, failure, outcome.Strikes)
-	destroyed := s.guest.Destroy()
+	// Before the channel is closed, in which a last connection may wait.
+	s.guest.Kill()
 	outcome.Network = s.gateway.Close()
+	destroyed := s.guest.Destroy()
 	if err := errors.Join(destroyed, s.manager.finish(s.Record, outcome.End)); err != nil {
 		s.claim.Abandon()
 		return outcome, err
