@@ -53,6 +53,8 @@ func findProxy(network policy.Network) (proxy, error) {
 		if p.plain, err = proxyFromEnvironment("HTTP_PROXY"); err == nil {
 			p.tunnels, err = proxyFromEnvironment("HTTPS_PROXY")
 		}
+		// Otherwise plain HTTP would ask for a tunnel to port 80, which proxies refuse.
+		p.plain = cmp.Or(p.plain, p.tunnels)
 	default:
 		p.tunnels, err = policy.ParseProxy(network.Proxy)
 		p.plain = p.tunnels
@@ -94,9 +96,8 @@ func (p proxy) unlessExempt(address *url.URL, target policy.Target) *url.URL {
 }
 
 func (p proxy) forTunnel(target policy.Target) *url.URL {
-	// Proxies refuse a tunnel to port 80.
 	if target.Port == 80 {
-		return p.unlessExempt(cmp.Or(p.plain, p.tunnels), target)
+		return p.unlessExempt(p.plain, target)
 	}
 	return p.unlessExempt(p.tunnels, target)
 }
@@ -116,6 +117,8 @@ type proxyError struct{ reason string }
 
 func (e *proxyError) Error() string { return "the host's proxy " + e.reason }
 
+var errProxyLogin = &proxyError{"answered 407 Proxy Authentication Required; check the user and password in its URL"}
+
 func proxyFailed(err error) error {
 	var operation *net.OpError
 	for errors.As(err, &operation) {
@@ -123,6 +126,9 @@ func proxyFailed(err error) error {
 	}
 	if errors.As(err, new(*net.DNSError)) {
 		return &proxyError{"has a name that cannot be resolved"}
+	}
+	if errors.As(err, new(*tls.CertificateVerificationError)) {
+		return &proxyError{"has a certificate that is not trusted; check its name in the proxy's URL, or add its authority to " + string(policy.KeyCA)}
 	}
 	return &proxyError{"failed: " + err.Error()}
 }
@@ -165,6 +171,8 @@ func (s *session) tunnel(ctx context.Context, address *url.URL) (net.Conn, error
 	switch {
 	case err != nil:
 		err = proxyFailed(err)
+	case status == http.StatusProxyAuthRequired:
+		err = errProxyLogin
 	case status/100 != 2:
 		err = &proxyError{fmt.Sprintf("answered %d %s; a host that it does not serve belongs in NO_PROXY", status, http.StatusText(status))}
 	default:
