@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,6 +17,16 @@ const mostInbound = 1024
 type publishedPort struct {
 	net.Listener
 	inner uint16
+	// serving is held while connections are being accepted.
+	serving *sync.Mutex
+}
+
+// Close returns when no further handler can start, so that the gateway can wait for them all.
+func (p publishedPort) Close() error {
+	err := p.Listener.Close()
+	p.serving.Lock()
+	defer p.serving.Unlock()
+	return err
 }
 
 func (g *Gateway) publish() error {
@@ -26,7 +37,7 @@ func (g *Gateway) publish() error {
 			switch {
 			case err == nil:
 				p.Outer = uint16(listener.Addr().(*net.TCPAddr).Port)
-				g.listeners = append(g.listeners, publishedPort{listener, p.Inner})
+				g.listeners = append(g.listeners, publishedPort{listener, p.Inner, new(sync.Mutex)})
 			case errors.Is(err, syscall.EADDRINUSE):
 				return p.Origin.Errorf("port %d is in use on the host; free it, or let Paddock choose one with --publish 0:%d", p.Outer, p.Inner)
 			case loopback != "::1":
@@ -39,6 +50,8 @@ func (g *Gateway) publish() error {
 }
 
 func (g *Gateway) servePublished(port publishedPort, link channel.Channel) {
+	port.serving.Lock()
+	defer port.serving.Unlock()
 	for {
 		client, err := port.Accept()
 		switch {
@@ -50,7 +63,7 @@ func (g *Gateway) servePublished(port publishedPort, link channel.Channel) {
 		case !g.inbound.take():
 			reset(client)
 		default:
-			go g.bringIn(client, link, port.inner)
+			g.handlers.Go(func() { g.bringIn(client, link, port.inner) })
 		}
 	}
 }
