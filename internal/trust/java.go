@@ -3,6 +3,7 @@ package trust
 import (
 	"bytes"
 	"crypto/sha1"
+	"encoding/asn1"
 	"encoding/binary"
 	"io"
 	"strconv"
@@ -21,12 +22,14 @@ const (
 )
 
 // writeJavaStore writes a store with some certificates added. Its own entries are copied unread,
-// which is quick; a store in another format gives way to the system's bundle.
+// which is quick; a store that needs a password gives way to the system's bundle.
 func (h Host) writeJavaStore(to io.Writer, path string, added [][]byte) error {
 	var entries []byte
 	var count uint32
 	if data, _ := files.Read(path, maxStoreSize); bytes.HasPrefix(data, []byte(jksStart)) && len(data) >= jksHeaderSize+sha1.Size {
 		count, entries = binary.BigEndian.Uint32(data[len(jksStart):]), data[jksHeaderSize:len(data)-sha1.Size]
+	} else if own := unencryptedCertificates(data); len(own) > 0 {
+		added = append(own, added...)
 	} else if len(h.bundles) > 0 {
 		system, err := readCertificates(h.bundles[0])
 		if err != nil {
@@ -47,6 +50,24 @@ func (h Host) writeJavaStore(to io.Writer, path string, added [][]byte) error {
 	}
 	_, err := to.Write(digest.Sum(nil))
 	return err
+}
+
+// unencryptedCertificates gives those of a PKCS #12 store without a password, as Java has since
+// version 18. Each follows the identifier 1.2.840.113549.1.9.22.1.
+func unencryptedCertificates(store []byte) (certificates [][]byte) {
+	const identifier = "\x06\x0a\x2a\x86\x48\x86\xf7\x0d\x01\x09\x16\x01"
+	for {
+		_, rest, found := bytes.Cut(store, []byte(identifier))
+		if !found {
+			return certificates
+		}
+		var der []byte
+		var err error
+		if store, err = asn1.UnmarshalWithParams(rest, &der, "explicit,tag:0"); err != nil {
+			return nil
+		}
+		certificates = append(certificates, der)
+	}
 }
 
 func appendTrusted(entries []byte, alias string, der []byte) []byte {
