@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"runtime"
 	"strconv"
@@ -44,6 +46,14 @@ func probe(name string, args []string) error {
 		return talkWebSocket(args[0], args[1], args[2:])
 	case "duplex":
 		return talkDuplex(args[0], args[1:])
+	case "get":
+		reply, err := http.Get(args[0])
+		if err != nil {
+			return err
+		}
+		defer reply.Body.Close()
+		_, err = io.Copy(os.Stdout, reply.Body)
+		return err
 	case "hog":
 		// MEBIBYTES SECONDS
 		memory := bytes.Repeat([]byte{1}, number(args[0])<<20)
