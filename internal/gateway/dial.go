@@ -104,6 +104,7 @@ func (s *session) checkForProxy(ctx context.Context) error {
 // failure words an error for the guest, which is not to learn the host's addresses from it.
 func (s *session) failure(err error) *Refusal {
 	var refusal *Refusal
+	var proxied *proxyError
 	var lookup *net.DNSError
 	var operation *net.OpError
 	reason := err.Error()
@@ -111,7 +112,8 @@ func (s *session) failure(err error) *Refusal {
 	case errors.As(err, &refusal):
 		copied := *refusal
 		return &copied
-	case errors.As(err, new(*proxyError)):
+	case errors.As(err, &proxied):
+		reason = proxied.Error()
 	case errors.As(err, &lookup) && lookup.IsNotFound:
 		reason = "the host's DNS has no such name"
 	case lookup != nil:

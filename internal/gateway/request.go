@@ -44,8 +44,13 @@ func (s *session) serveRequest(w http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	forwarder := httputil.ReverseProxy{
 		Transport: s.transport(r.ProtoMajor == 2), BufferPool: &buffers, FlushInterval: -1, ErrorLog: s.web().quiet,
-		Rewrite:        func(request *httputil.ProxyRequest) { s.rewrite(request, credentials) },
-		ModifyResponse: credentials.cleanReply,
+		Rewrite: func(request *httputil.ProxyRequest) { s.rewrite(request, credentials) },
+		ModifyResponse: func(answer *http.Response) error {
+			if answer.StatusCode == http.StatusProxyAuthRequired && s.plainProxy(r.ProtoMajor == 2) != nil {
+				return errProxyLogin
+			}
+			return credentials.cleanReply(answer)
+		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if cut := s.cut.Load(); cut != nil {
 				refuse(w, s.failure(cut), true)
