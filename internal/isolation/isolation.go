@@ -65,16 +65,9 @@ type Spec struct {
 	Trail io.Writer
 	// Filesystem is called once the guest is booting, so that preparing it overlaps with that.
 	Filesystem func() (Filesystem, error)
-	// Overrides, if set, is called after Filesystem, while the guest is busy with that.
-	Overrides func() ([]Override, error)
-}
-
-// Override is a generated, read-only file at Path. It also takes the place of the files that
-// the guest would see at Replaces.
-type Override struct {
-	Path     string
-	Replaces []string
-	Write    func(io.Writer) error
+	// Fill writes the contents of the Generated mounts' sources, which are empty until then. It is
+	// called after Filesystem, so that it can overlap with mounting.
+	Fill func() error
 }
 
 // Filesystem is all that a guest sees, besides /proc, /sys, /dev and a private /tmp.
@@ -99,6 +92,8 @@ type Mount struct {
 	Kind   MountKind
 	Source string
 	Target string
+	// Replaces has the mount left out if the guest would see nothing at Target without it.
+	Replaces bool
 	// Layer lies over Source, Upper takes the writes, and Work is the kernel's. They are for an
 	// Overlay only, and are folders with one parent.
 	Layer, Upper, Work string
@@ -107,7 +102,7 @@ type Mount struct {
 // MountKind says how a Source is shown.
 type MountKind int
 
-// The kinds of mount. All but System and Private show the source as its owner would see it.
+// The kinds of mount. All but System, Private and Generated show the source as its owner would see it.
 const (
 	// System is read-only, as any user of the host sees it.
 	System MountKind = iota
@@ -121,6 +116,8 @@ const (
 	Direct
 	// Overlay is a folder of the user's; writes go to Upper.
 	Overlay
+	// Generated is a read-only file in the scratch folder.
+	Generated
 )
 
 // OverlayError says that an overlay cannot be had here. Another Filesystem may still work.

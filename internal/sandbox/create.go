@@ -150,14 +150,11 @@ func (s *Sandbox) tryGuest(plain bool) error {
 	}()
 	spec := isolation.Spec{
 		ID: s.ID, Limits: p.Limits, Disks: []string{folders.Sandbox, s.Project}, NestedNamespaces: p.NestedNamespaces,
-		Scratch: folders.Scratch, Trail: s.claim, Filesystem: prepared,
+		Scratch: folders.Scratch, Trail: s.claim, Filesystem: prepared, Fill: s.stores.Fill,
 	}
 	// Only on request, because some runtimes make huge sparse files as a matter of course.
 	if _, asked := p.Asked(policy.LimitKey(control.Disk)); asked {
 		spec.LargestFile = p.Limits.Disk
-	}
-	if s.stores.Generated() {
-		spec.Overrides = s.stores.Overrides
 	}
 	guest, err := s.boundary.Start(spec)
 	if err == nil {
@@ -186,6 +183,10 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	if err != nil {
 		return isolation.Filesystem{}, err
 	}
+	certificates, err := s.stores.Create(m.folders(s.ID).Scratch)
+	if err != nil {
+		return isolation.Filesystem{}, err
+	}
 	space, err := workspace.Prepare(workspace.Request{
 		Folders: m.folders(s.ID), Policy: p, Project: s.Project, Repos: repos, User: m.Host.GitUser(), Included: git.Included,
 		Hidden: view.Hidden, Covered: policy.Paths(p.Persist), Guest: identity.Outside,
@@ -198,7 +199,7 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	s.env = hostview.SetEnv(view.Env, append(s.networkEnv(), "PADDOCK_SANDBOX="+s.ID)...)
 	s.disk = s.newDisk(private)
 	view.Hidden = append(view.Hidden, text.Convert[string](space.Hidden)...)
-	view.Mounts = slices.Concat(view.Mounts, space.Mounts, private)
+	view.Mounts = slices.Concat(view.Mounts, space.Mounts, private, certificates)
 	return view.Filesystem, nil
 }
 

@@ -30,7 +30,7 @@ func (s *Sandbox) openGateway() (err error) {
 	if network.OpensTLS() {
 		config.Authority = sync.OnceValues(func() (*trust.Authority, error) { return trust.NewAuthority(s.ID) })
 	}
-	s.stores = trust.Stores{Host: config.Trust, Authority: config.Authority}
+	s.stores = &trust.Stores{Host: config.Trust, Authority: config.Authority}
 	s.gateway, err = gateway.New(config)
 	return err
 }

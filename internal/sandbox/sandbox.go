@@ -41,7 +41,7 @@ type Sandbox struct {
 	disk     *limits.Disk
 	watcher  *limits.Watcher
 	gateway  *gateway.Gateway
-	stores   trust.Stores
+	stores   *trust.Stores
 	control  *net.UnixListener
 	env      []string
 	search   *workspace.Search

@@ -2,6 +2,7 @@ package trust
 
 import (
 	"encoding/pem"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,8 +16,8 @@ import (
 // The guest's files: all that it trusts, and the part of that which is not the system's.
 const (
 	guestFolder = "/etc/paddock/"
-	guestBundle = guestFolder + "ca-bundle.pem"
-	guestExtra  = guestFolder + "ca-extra.pem"
+	bundleName  = "ca-bundle.pem"
+	extraName   = "ca-extra.pem"
 )
 
 // Stores is how a guest comes to trust what the host does, and perhaps its own authority too.
@@ -24,18 +25,22 @@ type Stores struct {
 	Host
 	// Authority, if set, gives the sandbox's own.
 	Authority func() (*Authority, error)
+
+	folder string
+	// java are the stores of the host's runtimes.
+	java []string
 }
 
-// Generated reports whether the system's own files fall short, so that Overrides are needed.
-func (s Stores) Generated() bool { return s.Authority != nil || len(s.Extra) > 0 }
+// generated reports whether the system's own files fall short.
+func (s *Stores) generated() bool { return s.Authority != nil || len(s.Extra) > 0 }
 
 // Env gives the variables for the programs that do not read the system's bundle.
-func (s Stores) Env() []string {
-	bundle, extra := guestBundle, guestExtra
+func (s *Stores) Env() []string {
+	bundle, extra := guestFolder+bundleName, guestFolder+extraName
 	switch {
-	case !s.Generated() && (!s.pointed || len(s.bundles) == 0):
+	case !s.generated() && (!s.pointed || len(s.bundles) == 0):
 		return nil
-	case !s.Generated():
+	case !s.generated():
 		bundle, extra = s.bundles[0], s.bundles[0]
 	case s.pointed:
 		extra = bundle
@@ -50,42 +55,72 @@ func (s Stores) Env() []string {
 	return env
 }
 
-// Overrides gives the guest's files.
-func (s Stores) Overrides() ([]isolation.Override, error) {
+func javaName(i int) string { return "cacerts" + strconv.Itoa(i) }
+
+// Create makes the guest's files in a folder, empty, and gives their mounts.
+func (s *Stores) Create(folder string) ([]isolation.Mount, error) {
+	if !s.generated() {
+		return nil, nil
+	}
+	s.folder, s.java = folder, javaStores()
+	var mounts []isolation.Mount
+	var errs []error
+	create := func(name string, targets ...string) {
+		path := filepath.Join(folder, name)
+		errs = append(errs, files.Write(path, "", 0o600), os.Chmod(path, 0o644))
+		for _, target := range targets {
+			mounts = append(mounts, isolation.Mount{Kind: isolation.Generated, Source: path, Target: target, Replaces: target != guestFolder+name})
+		}
+	}
+	create(extraName, guestFolder+extraName)
+	create(bundleName, append([]string{guestFolder + bundleName}, s.bundles...)...)
+	for i, store := range s.java {
+		create(javaName(i), store)
+	}
+	return mounts, errors.Join(errs...)
+}
+
+// Fill writes the files of Create.
+func (s *Stores) Fill() error {
+	if !s.generated() {
+		return nil
+	}
 	added := slices.Clone(s.Extra)
 	if s.Authority != nil {
 		authority, err := s.Authority()
 		if err != nil {
-			return nil, err
+			return err
 		}
 		added = append(added, authority.DER)
 	}
+	encoded := []byte("\n")
+	for _, der := range added {
+		encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+	}
 	writeAdded := func(to io.Writer) error {
-		encoded := []byte("\n")
-		for _, der := range added {
-			encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
-		}
 		_, err := to.Write(encoded)
 		return err
 	}
-	overrides := []isolation.Override{
-		{Path: guestExtra, Write: writeAdded},
-		{Path: guestBundle, Replaces: s.bundles, Write: func(to io.Writer) error {
-			if len(s.bundles) > 0 {
-				if err := copyFile(to, s.bundles[0]); err != nil {
-					return err
-				}
+	errs := []error{s.fill(extraName, writeAdded), s.fill(bundleName, func(to io.Writer) error {
+		if len(s.bundles) > 0 {
+			if err := copyFile(to, s.bundles[0]); err != nil {
+				return err
 			}
-			return writeAdded(to)
-		}},
+		}
+		return writeAdded(to)
+	})}
+	for i, store := range s.java {
+		errs = append(errs, s.fill(javaName(i), func(to io.Writer) error { return s.writeJavaStore(to, store, added) }))
 	}
-	for i, store := range javaStores() {
-		overrides = append(overrides, isolation.Override{
-			Path: guestFolder + "cacerts" + strconv.Itoa(i), Replaces: []string{store},
-			Write: func(to io.Writer) error { return s.writeJavaStore(to, store, added) },
-		})
+	return errors.Join(errs...)
+}
+
+func (s *Stores) fill(name string, write func(io.Writer) error) error {
+	file, err := os.OpenFile(filepath.Join(s.folder, name), os.O_WRONLY, 0)
+	if err != nil {
+		return err
 	}
-	return overrides, nil
+	return errors.Join(write(file), file.Close())
 }
 
 func copyFile(to io.Writer, path string) error {
@@ -118,7 +153,8 @@ func javaStores() []string {
 		if !files.Exists(path) {
 			continue
 		}
-		if path = files.Resolve(path); !slices.Contains(stores, path) {
+		// A project on PATH could otherwise have a link lead to a store of private keys.
+		if path = files.Resolve(path); filepath.Base(path) == "cacerts" && !slices.Contains(stores, path) {
 			stores = append(stores, path)
 		}
 	}

@@ -5,7 +5,7 @@
 //	write the id maps           ---->   becomes the guest's user, execs Paddock again
 //	make cgroups, plan mounts           boots
 //	send the setup              ---->   builds its root, drops the host's
-//	send the overrides, if any  ---->   adds them
+//	fill the generated files
 //	                            <----   ready, or what failed
 //	                                    guest.Serve
 package container
@@ -81,7 +81,7 @@ func (c *Container) setUp(r *running, spec isolation.Spec) error {
 		}
 	}
 	request := setup{
-		Layout: layout, Trees: len(attached), SharedMemory: spec.Limits.Memory, Overrides: spec.Overrides != nil,
+		Layout: layout, Trees: len(attached), SharedMemory: spec.Limits.Memory,
 		Confinement: c.confinement(spec, filesystem, r.meter.Group),
 	}
 	var streams []io.ReadWriteCloser
@@ -91,15 +91,8 @@ func (c *Container) setUp(r *running, spec isolation.Spec) error {
 	if err := r.socket.Send(request, streams...); err != nil {
 		return r.failure(err)
 	}
-	if spec.Overrides != nil {
-		overrides, err := spec.Overrides()
-		if err == nil {
-			err = sendOverrides(r.socket, overrides)
-		}
-		// A guest that has given up has said why.
-		if err != nil && !errors.Is(err, unix.EPIPE) {
-			return err
-		}
+	if err := spec.Fill(); err != nil {
+		return err
 	}
 	var answer setupAnswer
 	if _, err := r.socket.Receive(&answer); err != nil {

@@ -26,8 +26,6 @@ type setup struct {
 	Confinement guest.Confinement
 	// SharedMemory bounds /dev/shm, if it is not zero.
 	SharedMemory int64
-	// Overrides says that a second message brings some.
-	Overrides bool
 }
 
 // setupAnswer has no Step when the guest is ready.
@@ -113,12 +111,6 @@ func Init() error {
 	}
 	if err == nil {
 		err = root.finish(request, attached[:request.Trees])
-	}
-	if err == nil && request.Overrides {
-		err = receiveOverrides(socket)
-	}
-	if err == nil {
-		err = root.seal()
 	}
 	outside, networkErr := network()
 	err = cmp.Or(err, during("take DNS queries", networkErr))

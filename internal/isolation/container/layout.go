@@ -63,8 +63,8 @@ type systemMount struct {
 }
 
 type mount struct {
-	From, Target string
-	ReadOnly     bool
+	From, Target       string
+	ReadOnly, Replaces bool `json:",omitempty"`
 }
 
 func sourcePath(index int) string  { return "s" + strconv.Itoa(index) }
@@ -132,8 +132,8 @@ func (p *planner) add(m isolation.Mount) error {
 	case isolation.System:
 		p.System = append(p.System, systemMount{m.Source, m.Target, info.IsDir()})
 		p.cover(m, p.sockets)
-	case isolation.Private:
-		p.Mounts = append(p.Mounts, mount{From: p.privateSource(m.Source), Target: m.Target})
+	case isolation.Private, isolation.Generated:
+		p.Mounts = append(p.Mounts, mount{From: p.privateSource(m.Source), Target: m.Target, ReadOnly: m.Kind == isolation.Generated, Replaces: m.Replaces})
 	case isolation.Direct:
 		from := p.source(m.Source, &owner, func(err error) error { return fmt.Errorf("%w; use --workspace copy", err) })
 		p.Mounts = append(p.Mounts, mount{From: from, Target: m.Target})

@@ -115,10 +115,3 @@ func (o overlay) mount(path string) error {
 	}
 	return nil
 }
-
-func bindReadOnly(source, target string) error {
-	if err := unix.Mount(source, target, "", unix.MS_BIND, ""); err != nil {
-		return during("cover "+target, err)
-	}
-	return setAttributes(unix.AT_FDCWD, target, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
-}

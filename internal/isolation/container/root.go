@@ -28,8 +28,8 @@ type root struct {
 }
 
 type pendingMount struct {
-	tree   int
-	target string
+	tree int
+	mount
 }
 
 // startRoot makes the staging folder, enters it, and builds what every guest has.
@@ -43,9 +43,9 @@ func startRoot() (*root, error) {
 	if err != nil {
 		return nil, during(mountProcStep, err)
 	}
-	r.pending = append(r.pending, pendingMount{proc, "/proc"})
+	r.pending = append(r.pending, pendingMount{proc, mount{Target: "/proc"}})
 	if sys, err := newFilesystem("sysfs", harmless|unix.MOUNT_ATTR_RDONLY); err == nil {
-		r.pending = append(r.pending, pendingMount{sys, "/sys"})
+		r.pending = append(r.pending, pendingMount{sys, mount{Target: "/sys"}})
 	}
 	// Staging lies over /sys, because no source can be below that.
 	if err := mountMemory("/sys"); err != nil {
@@ -77,7 +77,7 @@ func (r *root) addDevices() error {
 	if err != nil {
 		return during("mount /dev/pts", err)
 	}
-	r.pending = append(r.pending, pendingMount{terminals, "/dev/pts"})
+	r.pending = append(r.pending, pendingMount{terminals, mount{Target: "/dev/pts"}})
 	return addLinks(map[string]string{
 		"/dev/ptmx": "pts/ptmx", "/dev/fd": "/proc/self/fd",
 		"/dev/stdin": "/proc/self/fd/0", "/dev/stdout": "/proc/self/fd/1", "/dev/stderr": "/proc/self/fd/2",
@@ -123,7 +123,9 @@ func (r *root) finish(request setup, trees []*os.File) error {
 		return err
 	}
 	for _, m := range r.pending {
-		if err := attach(m.tree, m.target); err != nil {
+		if m.Replaces && !files.Exists(m.Target) {
+			unix.Close(m.tree)
+		} else if err := attach(m.tree, m.Target); err != nil {
 			return err
 		}
 	}
@@ -138,11 +140,6 @@ func (r *root) finish(request setup, trees []*os.File) error {
 			return err
 		}
 	}
-	return nil
-}
-
-// seal makes the root itself read-only, once nothing more is to be added.
-func (r *root) seal() error {
 	return during("make the root read-only", unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 }
 
@@ -220,7 +217,7 @@ func (r *root) detachMounts(request setup) error {
 	if err != nil {
 		return during("mount /dev/shm", err)
 	}
-	r.pending = append(r.pending, pendingMount{shared, "/dev/shm"})
+	r.pending = append(r.pending, pendingMount{shared, mount{Target: "/dev/shm"}})
 	for _, m := range request.Layout.Mounts {
 		tree, err := cloneTree(unix.AT_FDCWD, m.From)
 		if err != nil {
@@ -233,7 +230,7 @@ func (r *root) detachMounts(request setup) error {
 		if err := setAttributes(tree, "", attributes); err != nil {
 			return err
 		}
-		r.pending = append(r.pending, pendingMount{tree, m.Target})
+		r.pending = append(r.pending, pendingMount{tree, m})
 	}
 	return nil
 }
@@ -269,5 +266,8 @@ func cover(path string) error {
 	if err := makePlace(empty, info.IsDir()); err != nil {
 		return err
 	}
-	return bindReadOnly(empty, path)
+	if err := unix.Mount(empty, path, "", unix.MS_BIND, ""); err != nil {
+		return during("hide "+path, err)
+	}
+	return setAttributes(unix.AT_FDCWD, path, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
