@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/hostview"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/spawn"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
@@ -39,6 +40,7 @@ func Main(args []string) int {
 		}
 		return 0
 	}
+	spawn.RelaxMonitor()
 	// Package http logs there what a server sent out of turn, which may be a secret or steer the terminal.
 	log.SetOutput(io.Discard)
 	root := newRoot(first(args))

@@ -28,6 +28,7 @@ func (g *Guest) confine() (*confined, error) {
 	next := plan.Files(0, 1, 2)
 	plan.ResetSignals()
 	plan.Call("start a session", unix.SYS_SETSID)
+	plan.TimerSlack(spawn.UsualSlack)
 	plan.Call("set the umask", unix.SYS_UMASK, g.confinement.Umask)
 	for resource, value := range g.confinement.ResourceLimits {
 		var limit unix.Rlimit

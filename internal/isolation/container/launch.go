@@ -103,6 +103,7 @@ func (f *firstProcess) fork(i ids, guestEnd int) error {
 	plan.Call("die with the supervisor", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, int(unix.SIGKILL))
 	plan.Call("leave the terminal", unix.SYS_SETSID)
 	keepCapabilities(plan)
+	plan.TimerSlack(spawn.RelaxedSlack)
 	// A table of descriptors that grows while there are threads makes the kernel wait for milliseconds.
 	plan.Call("grow the descriptor table", unix.SYS_FCNTL, 0, unix.F_DUPFD_CLOEXEC, 255)
 	plan.ExecFile(program, []string{initName}, []string{"GOMAXPROCS=2"})
