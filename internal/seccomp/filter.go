@@ -130,27 +130,43 @@ func buildSection(abi abi, plain []call, special []check) Program {
 	}
 	slices.Sort(numbers)
 	// Runs of consecutive numbers keep the program short, and the kernel compiles it for every command.
-	var runs [][2]uint32
-	for _, number := range numbers {
-		if last := len(runs) - 1; last >= 0 && runs[last][1] == number-1 {
-			runs[last][1] = number
+	var edges []uint32
+	for _, number := range slices.Compact(numbers) {
+		if last := len(edges) - 1; last >= 0 && edges[last] == number {
+			edges[last]++
 		} else {
-			runs = append(runs, [2]uint32{number, number})
+			edges = append(edges, number, number+1)
 		}
 	}
-	for i, run := range runs {
-		// Past this run, try the next; in it, go to the allow below; before it, to the refusal.
-		toAllow := 2 * (len(runs) - 1 - i)
-		if i < len(runs)-1 {
-			section = append(section, jump(unix.BPF_JGT, run[1], 1, 0))
-		} else {
-			section = append(section, jump(unix.BPF_JGT, run[1], 2, 0))
-		}
-		section = append(section, jump(unix.BPF_JGE, run[0], toAllow, toAllow+1))
-	}
+	section = search(section, edges, 0, len(section)+len(edges))
 	// The calls of x32 have a high bit set, so they count as unknown.
 	newestKnown := uint32(lookup("removexattrat").numbers[abi.column])
 	return slices.Concat(section, Program{allow(), jump(unix.BPF_JGT, newestKnown, 0, 1)}, fail(unix.ENOSYS), fail(unix.EPERM))
+}
+
+// search appends a binary search among the edges of the allowed runs, of which passed lie below.
+// It ends at the instruction numbered allowAt, or for a refusal at the next. The kernel tries every
+// number when it installs the filter, so a list would cost each command's start.
+func search(program Program, edges []uint32, passed, allowAt int) Program {
+	middle := len(edges) / 2
+	below, above := edges[:middle], edges[middle+1:]
+	// After an odd number of edges we are inside a run.
+	toEnd := func(passed int) int { return allowAt + 1 - passed%2 - len(program) - 1 }
+	ifAbove, ifBelow := len(below), 0
+	if len(above) == 0 {
+		ifAbove = toEnd(passed + middle + 1)
+	}
+	if len(below) == 0 {
+		ifBelow = toEnd(passed)
+	}
+	program = append(program, jump(unix.BPF_JGE, edges[middle], ifAbove, ifBelow))
+	if len(below) > 0 {
+		program = search(program, below, passed, allowAt)
+	}
+	if len(above) > 0 {
+		program = search(program, above, passed+middle+1, allowAt)
+	}
+	return program
 }
 
 func load(offset uint32) unix.SockFilter {

@@ -140,3 +140,14 @@ func TestUnknownCallsAndABIs(t *testing.T) {
 		t.Errorf("a foreign ABI gives %#x", got)
 	}
 }
+
+func TestExactlyTheListedCallsPass(t *testing.T) {
+	eachABI(t, Options{}, func(t *testing.T, abi abi, run func(string, ...uint32) uint32) {
+		for _, c := range calls {
+			checked := slices.ContainsFunc(checks(Options{}), func(special check) bool { return special.name == c.name })
+			if c.numbers[abi.column] >= 0 && !checked && (run(c.name) == unix.SECCOMP_RET_ALLOW) != slices.Contains(allowedCalls(), c) {
+				t.Errorf("%s gets %#x", c.name, run(c.name))
+			}
+		}
+	})
+}
