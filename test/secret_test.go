@@ -154,7 +154,7 @@ func TestARealSecretIsNowhereInTheGuestOrInAnyLog(t *testing.T) {
 		search := `grep -rlas 'made-up-9f8[e]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline /proc/[0-9]*/mountinfo /etc /tmp /var /dev/shm ~ || true; `
 		need(l.T, "curl")
 		r, _ := l.reported(fetch + `for value in $FROM_FILE $FROM_COMMAND $RENAMED; do fetch -H "Authorization: $value" https://api.test/; done > /dev/null
-			fetch https://no.test/ > /dev/null; env | grep -c placeholder; grep -rl 'PRIVATE KEY' /etc/paddock || true
+			fetch https://no.test/ > /dev/null; env | grep -c placeholder; cat /etc/paddock/* | grep 'PRIVATE KEY' || true
 			` + search + `printf 'made-up-9f8%s' e > /tmp/planted; ` + search)
 		r.prints("3", "/tmp/planted", "/var/tmp/planted").lacks(realValue)
 		l.equal("what arrived", server.headers("Authorization"), realValue+"-file\n"+realValue+"-command\n"+realValue)
