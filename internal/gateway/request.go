@@ -43,7 +43,7 @@ func (s *session) serveRequest(w http.ResponseWriter, r *http.Request) {
 	// Otherwise the server would stop reading the request when the answer begins.
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	forwarder := httputil.ReverseProxy{
-		Transport: s.transport(r.ProtoMajor == 2), BufferPool: &buffers, FlushInterval: -1, ErrorLog: s.web().quiet,
+		Transport: s.transport(r.ProtoMajor == 2), BufferPool: &buffers, ErrorLog: s.web().quiet,
 		Rewrite: func(request *httputil.ProxyRequest) { s.rewrite(request, credentials) },
 		ModifyResponse: func(answer *http.Response) error {
 			if answer.StatusCode == http.StatusProxyAuthRequired && s.plainProxy(r.ProtoMajor == 2) != nil {
@@ -160,6 +160,15 @@ type replyWriter struct {
 
 func (w *replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 func (w *replyWriter) cleanHeader()                { w.credentials.cleanHeader(w.Header()) }
+
+// Write passes each piece on at once. ReverseProxy would do that with a goroutine for each request.
+func (w *replyWriter) Write(data []byte) (int, error) {
+	n, err := w.ResponseWriter.Write(data)
+	if err == nil {
+		err = http.NewResponseController(w.ResponseWriter).Flush()
+	}
+	return n, err
+}
 
 func (w *replyWriter) WriteHeader(status int) {
 	w.cleanHeader()

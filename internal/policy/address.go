@@ -1,6 +1,9 @@
 package policy
 
-import "net/netip"
+import (
+"net/netip"
+"sync"
+)
 
 // Class is the kind of place that an address names.
 type Class string
@@ -35,12 +38,19 @@ var blocks = [...]struct {
 	{"0.0.0.0/0", Public}, {"2000::/3", Public},
 }
 
+var prefixes = sync.OnceValue(func() (parsed [len(blocks)]netip.Prefix) {
+	for i, block := range blocks {
+		parsed[i] = netip.MustParsePrefix(block.prefix)
+	}
+	return parsed
+})
+
 // Classify gives the class of an address, however it is spelled.
 func Classify(address netip.Addr) Class {
 	address = underlying(address)
-	for _, block := range blocks {
-		if netip.MustParsePrefix(block.prefix).Contains(address) {
-			return block.class
+	for i, prefix := range prefixes() {
+		if prefix.Contains(address) {
+			return blocks[i].class
 		}
 	}
 	return Reserved
