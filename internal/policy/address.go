@@ -1,8 +1,8 @@
 package policy
 
 import (
-"net/netip"
-"sync"
+	"net/netip"
+	"sync"
 )
 
 // Class is the kind of place that an address names.
