@@ -34,7 +34,10 @@ func TestAddressesAreClassedInAnySpelling(t *testing.T) {
 func TestWhichRulesOpenWhichAddresses(t *testing.T) {
 	const all = "203.0.113.7 10.0.0.1 127.0.0.1 169.254.0.1 169.254.169.254 100.100.100.200 0.0.0.0 64:ff9b::a00:1"
 	for source, want := range map[string]string{
-		`mode = "public"`:                                          "203.0.113.7",
+		`mode = "public"`: "203.0.113.7",
+		"mode = 'public'\nask = ['10.0.0.0/8', '127.0.0.0/8', '169.254.169.254']":                  "203.0.113.7",
+		"allow = ['a.x.test']\nask = ['10.0.0.0/8']":                                               "203.0.113.7 127.0.0.1",
+		"allow = ['*.x.test']" + ruleOf("ask", "a.x.test", "/") + ruleOf("ask", "10.0.0.0/8", "/"): "203.0.113.7",
 		`allow = ["*.x.test"]`:                                     "203.0.113.7",
 		`allow = ["a.x.test"]`:                                     "203.0.113.7 10.0.0.1 127.0.0.1 64:ff9b::a00:1",
 		`allow = ["*.x.test", "10.0.0.0/8"]`:                       "203.0.113.7 10.0.0.1 64:ff9b::a00:1",

@@ -38,32 +38,32 @@ func (n *Network) addDenyList(name, contents string) error {
 		n.listed = map[string]Origin{}
 	}
 	origin := Origin{Source: name}
-	for line := range strings.Lines(contents) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(contents)) {
 		origin.Line++
 		line, _, _ = strings.Cut(line, "#")
 		words := strings.Fields(line)
 		if len(words) == 0 {
 			continue
 		}
-		if _, err := netip.ParseAddr(words[0]); err == nil && len(words) > 1 {
-			for _, word := range words[1:] {
-				// What is no name cannot be looked up anyway, and such lists start with localhost.
-				if name, ok := NormalName(word); ok && name != Localhost {
-					n.listed[name] = origin
-				}
-			}
-			continue
+		_, err := netip.ParseAddr(words[0])
+		afterAddress := err == nil && len(words) > 1
+		if afterAddress {
+			words = words[1:]
 		}
-		host, err := ParseHost(words[0])
-		switch host.Origin = origin; {
-		case err != nil || len(words) > 1:
-			return origin.Errorf("a line of a deny list is an address and names, as in 0.0.0.0 example.com, or one host")
-		case host.name != "" && !host.wildcard && !host.HasPort():
-			n.listed[host.name] = origin
-		case len(n.Deny) >= mostListedPatterns:
-			return fmt.Errorf("%s: more than %d wildcards, ranges and ports; plain names have no such limit", name, mostListedPatterns)
-		default:
-			n.Deny = append(n.Deny, host)
+		for _, word := range words {
+			host, err := ParseHost(word)
+			switch host.Origin = origin; {
+			case afterAddress && (err != nil && !strings.Contains(word, "*") || host.isLocalhost() || host.prefix.IsValid()):
+				// Such lists start with localhost and 0.0.0.0, and what is no name cannot be looked up anyway.
+			case err != nil || len(words) > 1 && !afterAddress:
+				return origin.Errorf("a line of a deny list is an address and names, as in 0.0.0.0 example.com, or one host")
+			case host.name != "" && !host.wildcard && !host.HasPort():
+				n.listed[host.name] = origin
+			case len(n.Deny) >= mostListedPatterns:
+				return fmt.Errorf("%s: more than %d wildcards, ranges and ports; plain names have no such limit", name, mostListedPatterns)
+			default:
+				n.Deny = append(n.Deny, host)
+			}
 		}
 	}
 	return nil

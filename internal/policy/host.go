@@ -66,10 +66,12 @@ func (t Target) IsWeb() bool { return t.Port == 80 || t.Port == 443 }
 // Pattern gives what a person would write to allow the target.
 func (t Target) Pattern() string {
 	if t.IsWeb() && t.Name != Localhost {
-		return t.Host()
+		return bracketed(t.Host())
 	}
 	return t.String()
 }
+
+func bracketed(host string) string { return strings.TrimSuffix(net.JoinHostPort(host, ""), ":") }
 
 // NormalName gives the one spelling of a name that rules see and that is looked up. It refuses
 // a name that ends in a number, which some resolvers read as an address: 0x7f.1, or 2130706433.
@@ -121,6 +123,11 @@ func ParseHost(typed string) (Host, error) {
 	var h Host
 	host, ports, hasPorts := splitPorts(value)
 	err := h.setHost(host)
+	if cut := strings.LastIndex(value, ":"); err == nil && host == value && cut > 0 && strings.Trim(value[cut+1:], "0123456789") == "" {
+		if _, notAddress := netip.ParseAddr(value[:cut]); notAddress == nil {
+			err = fmt.Errorf("write [%s]%s for that port, or [%s] for that address", value[:cut], value[cut:], value)
+		}
+	}
 	if err == nil && hasPorts {
 		err = h.setPorts(ports)
 	}
@@ -131,7 +138,7 @@ func ParseHost(typed string) (Host, error) {
 }
 
 func splitPorts(value string) (host, ports string, hasPorts bool) {
-	if inner, bracketed := strings.CutPrefix(value, "["); bracketed {
+	if inner, ok := strings.CutPrefix(value, "["); ok {
 		if host, ports, hasPorts = strings.Cut(inner, "]:"); !hasPorts {
 			host = strings.TrimSuffix(inner, "]")
 		}
@@ -216,7 +223,7 @@ func (h Host) String() string {
 	}
 	switch {
 	case h.first == 0:
-		return host
+		return bracketed(host)
 	case h.first == h.last:
 		return net.JoinHostPort(host, fmt.Sprint(h.first))
 	case h.first == 1 && h.last == 1<<16-1:

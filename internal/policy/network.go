@@ -191,7 +191,7 @@ func (n Network) widenedBy(s Setting) bool {
 	case Rule:
 		// The first rule that allows something on a host refuses the rest; a further one adds to it.
 		return entry.Action != Deny && (n.widenedBy(Setting{Key: KeyAllow, entry: entry.Host}) ||
-			slices.ContainsFunc(n.Rules, func(r Rule) bool { return r.Action == Allow && r.Host.overlaps(entry.Host) }))
+			slices.ContainsFunc(n.ruled(Allow), entry.Host.overlaps))
 	case Publication:
 		return !slices.ContainsFunc(n.Publish, func(p Publication) bool { return p.Outer == entry.Outer && p.Inner == entry.Inner })
 	}
@@ -263,14 +263,21 @@ func (n Network) check(env []Variable) error {
 	return nil
 }
 
-// opened lists every host that may be reached, perhaps only in part or after asking.
-func (n Network) opened() []Host {
-	hosts := slices.Concat(n.Allow, n.Ask)
+// granted lists every host that may be reached without asking, perhaps only in part.
+func (n Network) granted() []Host {
+	hosts := slices.Clone(n.Allow)
 	for _, secret := range n.Secrets {
 		hosts = append(hosts, secret.Host)
 	}
+	return append(hosts, n.ruled(Allow)...)
+}
+
+// opened adds those that may be reached after asking.
+func (n Network) opened() []Host { return slices.Concat(n.granted(), n.Ask, n.ruled(Ask)) }
+
+func (n Network) ruled(action Action) (hosts []Host) {
 	for _, rule := range n.Rules {
-		if rule.Action != Deny {
+		if rule.Action == action {
 			hosts = append(hosts, rule.Host)
 		}
 	}

@@ -18,7 +18,7 @@ func network(t *testing.T, source string) Network {
 func TestHostsAreReadAsPeopleTypeThem(t *testing.T) {
 	for typed, want := range map[string]string{
 		" API.Example.com. ": "api.example.com", "*.Example.com:8000-8999": "*.example.com:8000-8999", "bücher.example": "xn--bcher-kva.example",
-		"10.0.0.0/8:*": "10.0.0.0/8:*", "10.1.2.3:22": "10.1.2.3:22", "[FD00::1]:22": "[fd00::1]:22", "fd00::/8": "fd00::/8", "[fd00::/8]:1": "[fd00::/8]:1",
+		"10.0.0.0/8:*": "10.0.0.0/8:*", "10.1.2.3:22": "10.1.2.3:22", "[FD00::1]:22": "[fd00::1]:22", "fd00::/8": "[fd00::/8]", "fd00::1": "[fd00::1]", "[fd00::/8]:1": "[fd00::/8]:1",
 		"127.0.0.1:5432": "localhost:5432", "[::1]": "localhost", "::ffff:10.0.0.0/104": "10.0.0.0/8",
 	} {
 		if host, err := ParseHost(typed); err != nil || host.String() != want {
@@ -47,6 +47,8 @@ func TestAMistakeInTheNetworkNamesItsLineAndTheFix(t *testing.T) {
 		rule + "acton = 'deny'":                        `:3: unknown key "acton" in [[network.rule]]; did you mean "action"?`,
 		rule + "action = 'deny'\nmethods = ['PSOT']":   `did you mean "post"?`,
 		rule + "action = 'deny'\nmethods = []":         "no effect",
+		allow("::1:8080"):                              "write [::1]:8080",
+		rule + "action = 'deny'\npath = '/admin/'":     "add **",
 		rule + "action = 'deny'\npath = 'v1'":          "must start with /",
 		rule + "action = 'deny'\npath = '/a?b'":        "has a query",
 		rule + "action = 'deny'\npath = '/a/../b'":     "plain form",
@@ -105,6 +107,17 @@ func TestDenyBeatsAskBeatsAllowAmongRules(t *testing.T) {
 		host, path, _ := strings.Cut(request, " ")
 		if got := n.Request(Target{Name: host, Port: 443}, []string{"GET"}, path); got.Action != want {
 			t.Errorf("%.60s: got %v, want %v", request, got, want)
+		}
+	}
+}
+
+func TestAskBeatsAllowOnEveryPortAndOpensNothing(t *testing.T) {
+	n := network(t, "[network]\nallow = ['*.x.test:*']\nask = ['live.x.test', 'other.test']")
+	for target, want := range map[Target]Action{
+		{Name: "live.x.test", Port: 5432}: Ask, {Name: "trial.x.test", Port: 5432}: Allow, {Name: "other.test", Port: 443}: Ask, {Name: "other.test", Port: 22}: Deny,
+	} {
+		if got := n.Connect(target).Action; got != want {
+			t.Errorf("%s: got %v, want %v", target, got, want)
 		}
 	}
 }

@@ -43,7 +43,7 @@ func parseRule(t *table) []fmt.Stringer {
 		return err
 	})
 	t.one("path", func(value string) error {
-		rule.Path = withoutLastSlash(value)
+		rule.Path = value
 		return checkPathPattern(value)
 	})
 	t.one("action", func(value string) error {
@@ -69,7 +69,9 @@ func checkPathPattern(pattern string) error {
 		return fmt.Errorf("%q must start with /, as in /v1/** or /**/upload", pattern)
 	case strings.ContainsAny(pattern, "?#"):
 		return fmt.Errorf("%q has a query, and rules see only the path; remove it", pattern)
-	case strings.ContainsAny(pattern, `%\;`) || pattern != text.Line(pattern) || path.Clean(pattern) != withoutLastSlash(pattern):
+	case pattern != withoutLastSlash(pattern):
+		return fmt.Errorf("%q: add ** for all below it, or drop the last slash for that path alone", pattern)
+	case strings.ContainsAny(pattern, `%\;`) || pattern != text.Line(pattern) || path.Clean(pattern) != pattern:
 		return fmt.Errorf("%q is not in its plain form; write it with no %%, ;, \\, // or dot segments", pattern)
 	case !doublestar.ValidatePattern(pattern):
 		return errors.New("a bracket or a brace is not closed")

@@ -93,13 +93,7 @@ func (n Network) Connect(t Target) Route {
 	if route.Verdict, denied = n.denies(t); denied {
 		return route
 	}
-	for _, host := range n.Ask {
-		if host.Grants(t) {
-			route.Verdict = Verdict{Action: Ask, Rule: ruleName(KeyAsk, host, host.Origin), Fix: "move it to " + string(KeyAllow)}
-			return route
-		}
-	}
-	for _, host := range n.opened() {
+	for _, host := range n.granted() {
 		if host.Grants(t) {
 			route.Action, route.Exact = Allow, route.Exact || !host.wildcard
 		}
@@ -108,10 +102,28 @@ func (n Network) Connect(t Target) Route {
 	case route.Allowed():
 	case n.Mode == ModePublic && t.Port == 443 && (strings.Contains(t.Name, ".") || Classify(t.Address) == Public):
 		route.Action, route.TLSOnly = Allow, true
+	case anyGrants(n.ruled(Ask), t):
+		// Only so that its requests can be read. None goes out before a yes.
+		route.Action = Allow
 	default:
 		route.Verdict = n.unlisted(t)
 	}
+	route.Verdict = n.orAsk(t, route.Verdict)
 	return route
+}
+
+func anyGrants(hosts []Host, t Target) bool {
+	return slices.ContainsFunc(hosts, func(h Host) bool { return h.Grants(t) })
+}
+
+// orAsk lets network.ask overrule a verdict: on the ports that it would open, and on any that is allowed.
+func (n Network) orAsk(t Target, verdict Verdict) Verdict {
+	for _, host := range n.Ask {
+		if host.Grants(t) || verdict.Allowed() && host.Binds(t) {
+			return Verdict{Action: Ask, Rule: ruleName(KeyAsk, host, host.Origin), Fix: "move it to " + string(KeyAllow)}
+		}
+	}
+	return verdict
 }
 
 // Dial judges an address that an allowed route leads to.
@@ -122,27 +134,31 @@ func (n Network) Dial(route Route, address netip.Addr) Verdict {
 		return verdict
 	}
 	class := Classify(address)
-	if class == Public || route.Exact && route.Target.Name != "" && (class == Private || class == Loopback) {
-		return Verdict{Action: Allow}
-	}
-	for _, host := range n.opened() {
+	nameOpens := route.Target.Name != "" && (class == Private || class == Loopback)
+	rangeOpens := func(host Host) bool {
 		// A broad range, such as 0.0.0.0/0, was not written with the host itself or its metadata service in mind.
 		own := Classify(host.prefix.Addr())
-		if host.prefix.IsValid() && host.Grants(at) && (class == Private || host.prefix.IsSingleIP() || own == Loopback || own == LinkLocal) {
-			return Verdict{Action: Allow}
-		}
+		return host.prefix.IsValid() && host.Grants(at) && (class == Private || host.prefix.IsSingleIP() || own == Loopback || own == LinkLocal)
+	}
+	if class == Public || route.Exact && nameOpens || slices.ContainsFunc(n.granted(), rangeOpens) {
+		return n.orAsk(at, Verdict{Action: Allow})
 	}
 	// The guest reads the reason, so it has the class and not the address.
 	verdict := Verdict{Rule: "address classes", Reason: fmt.Sprintf("it leads to a %s address", class), Fix: "--allow ADDRESS, for that very address"}
-	if route.Target.Name != "" && (class == Private || class == Loopback) {
+	if nameOpens {
 		verdict.Reason, verdict.Fix = verdict.Reason+", and no rule has its exact name", "--allow "+route.Target.Pattern()
 	}
 	return verdict
 }
 
+// NamesPort reports whether network.allow has the target with its port, and not by default or through a rule or a secret.
+func (n Network) NamesPort(t Target) bool {
+	return slices.ContainsFunc(n.Allow, func(h Host) bool { return h.HasPort() && h.Grants(t) })
+}
+
 // JudgesAddresses reports whether Dial may refuse a route for an address that is merely private or public.
 func (n Network) JudgesAddresses(route Route) bool {
-	return !route.Exact || route.Target.Name == "" || slices.ContainsFunc(n.Deny, func(h Host) bool { return h.prefix.IsValid() })
+	return !route.Exact || route.Target.Name == "" || slices.ContainsFunc(slices.Concat(n.Deny, n.Ask), func(h Host) bool { return h.prefix.IsValid() })
 }
 
 // Guards reports whether rules or secrets apply to a target, so that each request to it must be read.
