@@ -2,10 +2,12 @@ package test
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -41,7 +43,7 @@ func TestAWildcardAllowsTheNamesBelowItAndDenyBeatsAllow(t *testing.T) {
 func TestADenyListIsReadFromAHostsFile(t *testing.T) {
 	inLab(t, func(l *lab) {
 		server := l.web("", nil)
-		l.write("../blocked", "\ufeff# a list\r\n127.0.0.1 localhost\r\n0.0.0.0 Ads.test tracker.test # both\r\nlone.test\r\n*.wild.test\r\n")
+		l.write("../blocked", "\ufeff# a list\r\n127.0.0.1 localhost\r\n0.0.0.0 Ads.test tracker.test # both\r\nlone.test\r\n0.0.0.0 *.wild.test\r0.0.0.0 0.0.0.0\n")
 		flag := l.policy("[network]\nmode = 'public'\ndeny_files = ['~/blocked']")
 		l.curl(`for host in ads tracker lone a.wild; do fetch https://$host.test/; done`, flag).prints("failed", "failed", "failed", "failed").says("blocked:3")
 		server.sawNothing()
@@ -167,6 +169,22 @@ func TestWhatACommandSendsAsItsLastActArrives(t *testing.T) {
 	})
 }
 
+func TestAnUploadThatIsCutAtTheEndDoesNotLookWhole(t *testing.T) {
+	inLab(t, func(l *lab) {
+		ended := make(chan error, 1)
+		l.tcp(":9", func(conn halfCloser) {
+			_, err := io.Copy(io.Discard, conn)
+			ended <- err
+		})
+		send := `socket.create_connection(("db.test", 9)).sendall(bytes(%d))`
+		flag := l.policy("[network]\nallow = ['db.test:9']\nbudget = {bandwidth = '2K'}")
+		l.python(fmt.Sprintf(send, 100_000), flag).exits(0).says("were not taken within 5s")
+		l.equal("the server saw a reset", errors.Is(<-ended, syscall.ECONNRESET), true)
+		l.python(fmt.Sprintf(send, 300), flag).exits(0).lacks("paddock:")
+		l.must(<-ended)
+	})
+}
+
 func TestLocalhostBringsInOneServiceOfTheHost(t *testing.T) {
 	inLab(t, func(l *lab) {
 		server := l.web("127.0.0.1", nil)
@@ -230,7 +248,7 @@ for port in 80, 443:
 u = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
 for size in range(0, 2000, 20): u.sendto(os.urandom(size), ("127.0.0.53", 53))
 silent = [socket.create_connection(("ok.test", 443)) for _ in range(200)]
-print(socket.gethostbyname("ok.test") != "")`, "--allow", "ok.test").prints("True")
+print(socket.gethostbyname("ok.test") != "")`, "--allow", "ok.test").prints("True").says("not a valid HTTP request", "hello is malformed")
 		server.sawNothing()
 		l.equal("a look-up got out", l.lookedUp(""), false)
 	})

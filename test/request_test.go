@@ -33,13 +33,49 @@ func TestRulesJudgeMethodsAndPathsInAnySpelling(t *testing.T) {
 			"-X post https://git.test/a/git-receive-pack/x/..", "-H 'X-HTTP-Method-Override: DELETE' https://git.test/a/git-receive-pack",
 			"-d x https://docs.test/public/a", "https://docs.test/private", "https://docs.test/public/../private", "https://docs.test/public/%2e%2e%2fprivate",
 			"'https://docs.test/public/..;/private'", "'https://docs.test/public/a?_method=PUT'",
+			"'https://docs.test/public/a?_method=a&_method=b&_method=c&_method=d'",
 		}
 		l.curl(printStatus+"status --path-as-is "+strings.Join(attempts, "\nstatus --path-as-is "), flag).prints(strings.Repeat("403 ", len(attempts))).
 			says("refused POST /a/b.git/git-receive-pack on git.test:443", "network.rule = deny POST,DELETE git.test/**/git-receive-pack", ".toml:4")
 		server.saw()
-		l.curl(printStatus+`status -d x https://git.test/a/git-upload-pack; status https://git.test/a/git-receive-pack; status 'https://docs.test/public/a%20b%2Fc?d;e=%'`, flag).
+		l.curl(printStatus+`status -d x https://git.test/a/git-upload-pack; status https://git.test/a/git-receive-pack; status 'https://docs.test/public/a%20b%2Fc|?d;e=%'`, flag).
 			prints("200 200 200 ")
-		server.saw("POST git.test/a/git-upload-pack", "GET git.test/a/git-receive-pack", "GET docs.test/public/a%20b%2Fc?d;e=%")
+		server.saw("POST git.test/a/git-upload-pack", "GET git.test/a/git-receive-pack", "GET docs.test/public/a%20b%2Fc%7C?d;e=%")
+	})
+}
+
+func TestAHostWithRulesCarriesNoOtherProtocol(t *testing.T) {
+	inLab(t, func(l *lab) {
+		web, database := l.tcp(":443", echo), l.tcp(":3306", func(conn halfCloser) { fmt.Fprint(conn, "ready") })
+		flag := l.policy("[[network.rule]]\nhost = 'git.test'\nmethods = ['GET']\naction = 'allow'")
+		const talk = `def talk(port, opening):
+    try: s = socket.create_connection(("git.test", port)); s.sendall(opening); print(s.recv(99).decode().strip())
+    except OSError: print("cut")
+talk(443, b"SSH-2.0-test\r\n")
+`
+		l.python(talk+`talk(3306, b"")`, flag, "--allow", "git.test", "--allow", "git.test:3306").prints("cut", "cut").says("--allow git.test:443", "give those the port")
+		web.sawNothing()
+		database.sawNothing()
+		l.python(talk, flag, "--allow", "git.test:443").prints("SSH-2.0-test")
+	})
+}
+
+func TestAServerThatSpeaksFirstIsNotDialledPastABudget(t *testing.T) {
+	inLab(t, func(l *lab) {
+		server := l.tcp(":25", func(conn halfCloser) { fmt.Fprint(conn, "ready") })
+		l.python(`for _ in range(4):
+    try: print(socket.create_connection(("mail.test", 25)).recv(9).decode())
+    except OSError: print("cut")`, l.policy("[network]\nallow = ['mail.test:25']\nbudget = {requests = 2}")).prints("ready", "ready", "cut", "cut")
+		l.equal("connections", server.connections.Load(), int64(2))
+	})
+}
+
+func TestAClientKeepsWorkingAfterAFailedUpload(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.python(`import http.client
+client = http.client.HTTPConnection("down.test")
+for _ in range(3): client.request("POST", "/", "body"); reply = client.getresponse(); reply.read(); print(reply.status, reply.will_close)`, "--allow", "down.test").
+			prints("502 True", "502 True", "502 True")
 	})
 }
 
@@ -119,7 +155,7 @@ func TestABudgetOfConnectionsCountsThoseThatAreOpen(t *testing.T) {
 held = [connect() for _ in range(4)]
 print([s is not None for s in held])
 held[0].close()
-while not connect(): time.sleep(.01)
+while not connect(): pass
 print("again")`, l.policy("[network]\nallow = ['db.test:7']\n[network.budget]\nconnections = 3")).prints("[True, True, True, False]", "again").says("connections 3")
 	})
 }

@@ -135,6 +135,7 @@ func TestARealSecretIsNowhereInTheGuestOrInAnyLog(t *testing.T) {
 	inLab(t, func(l *lab) {
 		server := l.web("", nil)
 		l.withSecret()
+		l.env = append(l.env, "GOPROXY=https://mirror.test/"+realValue)
 		l.write("key.txt", "\ufeff"+realValue+"-file\r\n")
 		l.write("../command.txt", realValue+"-command\n")
 		l.write("../.config/paddock/policy.toml", `

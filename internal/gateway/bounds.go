@@ -16,8 +16,9 @@ const (
 	// openingTime is for a client's first bytes, a handshake and a request's header.
 	openingTime = 30 * time.Second
 	idleTime    = 10 * time.Minute
-	// lingerTime is for what a command sent just before the sandbox ended.
-	lingerTime = time.Second
+	// When a sandbox has ended, dials and requests get finishTime, and bytes that are being relayed lingerTime.
+	finishTime = time.Second
+	lingerTime = 5 * time.Second
 )
 
 // descriptorShare lowers the bounds if this process may open few files. A supervisor that ran

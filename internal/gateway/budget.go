@@ -12,6 +12,10 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
+// placeTime is how long a connection waits for a place. One that the guest has just closed keeps
+// its own until the server has closed too.
+const placeTime = time.Second
+
 // spentForGood is the Retry-After of a budget that will not come back. Clients sleep for as long as they are told.
 const spentForGood = time.Minute
 
@@ -90,7 +94,7 @@ func (a account) each(change func(*purse)) {
 func (a account) open() *Refusal {
 	return a.charge(func(p *purse) (string, time.Duration) {
 		if reached(p.connections, p.Connections) {
-			return policy.BudgetConnections, time.Second
+			return policy.BudgetConnections, placeTime
 		}
 		return "", 0
 	}, func(p *purse) { p.connections++ })

@@ -167,6 +167,8 @@ func (c credentials) put(out *http.Request) {
 	if c.mask != nil {
 		// They come after the checks.
 		out.Trailer = nil
+		// Compressed messages could not be masked.
+		out.Header.Del("Sec-WebSocket-Extensions")
 	}
 }
 

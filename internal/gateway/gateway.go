@@ -54,12 +54,12 @@ type Gateway struct {
 
 	// serving counts Serve's loop, which ends with the guest.
 	serving sync.WaitGroup
-	// handlers counts the connections. After closing is closed they finish what
-	// the guest had sent; when ctx ends they stop.
-	handlers sync.WaitGroup
-	closing  chan struct{}
-	ctx      context.Context
-	cancel   context.CancelFunc
+	// handlers counts the connections. When the guest has ended, closing is closed, and they finish
+	// what it had sent. Dials and requests stop when working ends, and all else when ctx does.
+	handlers         sync.WaitGroup
+	closing          chan struct{}
+	working, ctx     context.Context
+	stopWork, cancel context.CancelFunc
 }
 
 // New checks the configuration, and takes the ports to publish. The caller must call Close.
@@ -72,6 +72,7 @@ func New(config Config) (*Gateway, error) {
 	}
 	g.web = sync.OnceValue(g.startWebServer)
 	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.working, g.stopWork = context.WithCancel(g.ctx)
 	var err error
 	if !config.Policy.Sealed() {
 		g.proxy, err = findProxy(config.Policy)
@@ -134,23 +135,16 @@ func (g *Gateway) take(conversation channel.Conversation) error {
 func (g *Gateway) admit(conn net.Conn, target policy.Target) {
 	s := &session{Gateway: g, guest: &guestConn{Conn: conn}, route: g.Policy.Connect(target), account: g.ledger.account(target)}
 	s.guest.session = s
-	refusal := s.refusalFor(s.route.Verdict)
-	if refusal == nil {
-		refusal = s.account.open()
-	}
-	if refusal == nil {
+	refusal := s.admit()
+	switch {
+	case refusal == nil:
 		g.handlers.Go(s.run)
-		return
-	}
-	s.note(refusal)
-	if !g.turningAway.take() {
+	case g.turningAway.take():
+		g.handlers.Go(func() { s.runOrTurnAway(refusal) })
+	default:
+		s.note(refusal)
 		reset(conn)
-		return
 	}
-	go func() {
-		defer g.turningAway.free()
-		s.turnAway(refusal)
-	}()
 }
 
 // Close ends all traffic and gives what was refused. The guest must have been killed.
@@ -160,13 +154,14 @@ func (g *Gateway) Close() Refused {
 		_ = port.Close()
 	}
 	g.serving.Wait()
+	defer time.AfterFunc(finishTime, g.stopWork).Stop()
 	defer time.AfterFunc(lingerTime, g.cancel).Stop()
 	g.handlers.Wait()
 	g.cancel()
 	return g.journal.refused()
 }
 
-// closeWithGateway has a connection closed when the gateway is, unless the result is called first.
-func (g *Gateway) closeWithGateway(conn net.Conn) func() bool {
-	return context.AfterFunc(g.ctx, func() { _ = conn.Close() })
+// resetWithGateway has a connection reset when the gateway gives up, unless the result is called first.
+func (g *Gateway) resetWithGateway(conn net.Conn) func() bool {
+	return context.AfterFunc(g.ctx, func() { reset(conn) })
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
 // mostInbound bounds the connections to all published ports.
@@ -76,5 +77,6 @@ func (g *Gateway) bringIn(client net.Conn, link channel.Channel, port uint16) {
 		return
 	}
 	free := func(int) error { return nil }
-	g.join(server, client, func() error { return g.pump(client, server, free, largestMove) }, func() error { return g.pump(server, client, free, largestMove) })
+	g.join(policy.TargetAt(client.RemoteAddr().(*net.TCPAddr).AddrPort()), server, client,
+		func() error { return g.pump(client, server, free, largestMove) }, func() error { return g.pump(server, client, free, largestMove) })
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -9,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
 const (
@@ -34,15 +37,15 @@ func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)
 
 // relay joins the client to the server. The connection counts as one request.
 func (s *session) relay() error {
-	if refusal := s.account.request(time.Now(), 0); refusal != nil {
+	if refusal := s.chargeRequest(0); refusal != nil {
 		return refusal
 	}
-	server, err := s.dial(s.ctx)
+	server, err := s.dial(s.working)
 	if err != nil {
 		return err
 	}
 	step := s.account.step()
-	s.join(s.guest.Conn, server, func() error {
+	s.join(s.route.Target, s.guest.Conn, server, func() error {
 		if err := s.sendOpening(server); err != nil {
 			return err
 		}
@@ -77,8 +80,8 @@ func (s *session) sendOpening(server net.Conn) error {
 }
 
 // join runs the two directions between the guest and the outside, and closes both connections.
-func (g *Gateway) join(guest, outside net.Conn, fromGuest, toGuest func() error) {
-	defer g.closeWithGateway(outside)()
+func (g *Gateway) join(target policy.Target, guest, outside net.Conn, fromGuest, toGuest func() error) {
+	defer g.resetWithGateway(outside)()
 	defer guest.Close()
 	defer outside.Close()
 	run := func(direction func() error) {
@@ -94,10 +97,20 @@ func (g *Gateway) join(guest, outside net.Conn, fromGuest, toGuest func() error)
 		defer close(delivered)
 		run(toGuest)
 	}()
-	run(fromGuest)
-	select {
-	case <-delivered:
-	case <-g.closing:
+	if run(fromGuest); g.ctx.Err() != nil {
+		reset(outside)
+		g.journal.add(Refusal{Host: target.Host(), Port: target.Port, Reason: fmt.Sprintf("the last bytes that the sandbox sent were not taken within %v of its end", lingerTime)})
+	}
+	// The guest may have closed only its half. If not, keep-alive probes find out, and a write then fails.
+	const checkTime = 15 * time.Second
+	for err := error(nil); err == nil; _, err = guest.Write(nil) {
+		select {
+		case <-delivered:
+			return
+		case <-g.closing:
+			return
+		case <-time.After(checkTime):
+		}
 	}
 }
 

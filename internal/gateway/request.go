@@ -3,24 +3,28 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
-// hangUpTime is how long a request goes on after its client has stopped sending. That may be a
-// client that has gone, or one that has closed its half and waits for the answer.
-const hangUpTime = 2 * time.Second
-
 func (s *session) serveRequest(w http.ResponseWriter, r *http.Request) {
+	s.unanswered.Store(false)
+	r.URL.RawPath = completeEscapes(r.URL.RawPath)
 	path := cmp.Or(r.URL.EscapedPath(), "/")
 	refuse := func(w http.ResponseWriter, refusal *Refusal, noted bool) {
 		if refusal.Request = clip(r.Method + " " + path); !noted {
 			s.note(refusal)
+		}
+		if r.ProtoMajor == 1 && r.ContentLength != 0 {
+			// The rest of the body is not read, so the connection cannot serve again.
+			w.Header().Set("Connection", "close")
 		}
 		refusal.respond(w)
 	}
@@ -34,11 +38,15 @@ func (s *session) serveRequest(w http.ResponseWriter, r *http.Request) {
 		refuse(w, refusal, false)
 		return
 	}
-	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
-	defer context.AfterFunc(r.Context(), func() { s.hangUp(ctx, cancel, r.ProtoMajor == 1) })()
-
 	reply := &replyWriter{ResponseWriter: w, credentials: credentials}
+	ctx, cancel := context.WithCancel(s.working)
+	defer cancel()
+	defer context.AfterFunc(r.Context(), func() {
+		if r.ProtoMajor == 1 {
+			reply.awaitSilence(ctx)
+		}
+		cancel()
+	})()
 	defer reply.cleanHeader()
 	// Otherwise the server would stop reading the request when the answer begins.
 	_ = http.NewResponseController(w).EnableFullDuplex()
@@ -60,23 +68,38 @@ func (s *session) serveRequest(w http.ResponseWriter, r *http.Request) {
 		},
 	}
 	defer s.upstreams.release()
+	// In HTTP/1.0 a reply may end by closing, so one that breaks off needs a reset.
+	aborted := !r.ProtoAtLeast(1, 1)
+	defer func() {
+		if aborted {
+			reset(s.guest.Conn)
+		}
+	}()
 	// The key tells ReverseProxy that it may abort a reply which breaks off, so that it does not look whole.
 	forwarder.ServeHTTP(reply, r.WithContext(context.WithValue(ctx, http.ServerContextKey, r.Context().Value(http.ServerContextKey))))
+	aborted = false
 }
 
-func (s *session) hangUp(request context.Context, cancel func(), mayBeWaiting bool) {
-	if mayBeWaiting {
-		select {
-		case <-time.After(hangUpTime):
-		case <-request.Done():
+// completeEscapes escapes what a client left raw. Package url would start afresh from the decoded path, and lose each %2F.
+func completeEscapes(path string) string {
+	var escaped strings.Builder
+	for _, c := range []byte(path) {
+		if c <= ' ' || c > '~' || strings.IndexByte("\"#<>\\^`{|}", c) >= 0 {
+			fmt.Fprintf(&escaped, "%%%02X", c)
+		} else {
+			escaped.WriteByte(c)
 		}
 	}
-	cancel()
+	return escaped.String()
 }
 
 // judge charges the budget last, so that a refused request costs none.
 func (s *session) judge(r *http.Request, path string) (credentials, *Refusal) {
+	const mostMethods = 3
+	methods := methodsOf(r)
 	switch {
+	case len(methods) > mostMethods:
+		return credentials{}, s.malformed("it names several methods")
 	case r.Method == http.MethodConnect:
 		return credentials{}, s.malformed("a tunnel could lead anywhere; connect to the host itself, with no proxy variables")
 	case r.URL.Opaque != "" || !strings.HasPrefix(path, "/") && path != "*":
@@ -86,14 +109,14 @@ func (s *session) judge(r *http.Request, path string) (credentials, *Refusal) {
 			return credentials{}, refusal
 		}
 	}
-	if refusal := s.refusalFor(s.Policy.Request(s.route.Target, methodsOf(r), path)); refusal != nil {
+	if refusal := s.refusalFor(s.Policy.Request(s.route.Target, methods, path)); refusal != nil {
 		return credentials{}, refusal
 	}
 	found, verdict := findCredentials(r, s.route.Target, s.opened, s.Secrets)
 	if verdict.Action != policy.Allow {
 		return credentials{}, s.refusalFor(verdict)
 	}
-	return found, s.account.request(time.Now(), r.ContentLength)
+	return found, s.chargeRequest(r.ContentLength)
 }
 
 // methodsOf adds the methods that many frameworks let a request stand in for.
@@ -109,12 +132,8 @@ func methodsOf(r *http.Request) []string {
 			methods = append(methods, value)
 		}
 	}
-	const most = 4
-	if len(methods) > most {
-		// Judging each would be slow. These stand for anything.
-		return []string{r.Method, "POST", "PUT", "PATCH", "DELETE", "GET", "?"}
-	}
-	return methods
+	slices.Sort(methods)
+	return slices.Compact(methods)
 }
 
 func (s *session) plainProxy(http2 bool) *url.URL {
@@ -150,33 +169,4 @@ func (s *session) rewrite(request *httputil.ProxyRequest, credentials credential
 		}
 	}
 	credentials.put(out)
-}
-
-// replyWriter cleans each header that goes to the guest, informational ones too.
-type replyWriter struct {
-	http.ResponseWriter
-	credentials credentials
-}
-
-func (w *replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-func (w *replyWriter) cleanHeader()                { w.credentials.cleanHeader(w.Header()) }
-
-// Write passes each piece on at once. ReverseProxy would do that with a goroutine for each request.
-func (w *replyWriter) Write(data []byte) (int, error) {
-	n, err := w.ResponseWriter.Write(data)
-	if err == nil {
-		err = http.NewResponseController(w.ResponseWriter).Flush()
-	}
-	return n, err
-}
-
-func (w *replyWriter) WriteHeader(status int) {
-	w.cleanHeader()
-	// Package http would make these up.
-	for _, name := range []string{"Content-Type", "Date"} {
-		if _, ok := w.Header()[name]; !ok {
-			w.Header()[name] = nil
-		}
-	}
-	w.ResponseWriter.WriteHeader(status)
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 )
 
 // The windows of HTTP/2, which bound what a slow reader makes the gateway hold.
@@ -37,6 +38,13 @@ func (w *webServer) Accept() (net.Conn, error) {
 
 type sessionKey struct{}
 
+func sessionOf(conn net.Conn) *session {
+	if opened, ok := conn.(*tls.Conn); ok {
+		conn = opened.NetConn()
+	}
+	return conn.(*guestConn).session
+}
+
 func (g *Gateway) startWebServer() *webServer {
 	web := &webServer{conns: make(chan net.Conn), ctx: g.ctx, quiet: log.New(io.Discard, "", 0)}
 	server := &http.Server{
@@ -44,10 +52,12 @@ func (g *Gateway) startWebServer() *webServer {
 		Protocols: new(http.Protocols), ErrorLog: web.quiet,
 		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 100, MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: guestWindow},
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			if opened, ok := conn.(*tls.Conn); ok {
-				conn = opened.NetConn()
+			return context.WithValue(ctx, sessionKey{}, sessionOf(conn))
+		},
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateActive {
+				sessionOf(conn).unanswered.Store(true)
 			}
-			return context.WithValue(ctx, sessionKey{}, conn.(*guestConn).session)
 		},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			r.Context().Value(sessionKey{}).(*session).serveRequest(w, r)
@@ -61,7 +71,7 @@ func (g *Gateway) startWebServer() *webServer {
 }
 
 // serveHTTP returns when the connection has been closed.
-func (s *session) serveHTTP(conn net.Conn) {
+func (s *session) serveHTTP(conn net.Conn, http2 bool) {
 	done := make(chan struct{})
 	s.guest.closed = sync.OnceFunc(func() { close(done) })
 	defer s.upstreams.close()
@@ -71,6 +81,10 @@ func (s *session) serveHTTP(conn net.Conn) {
 	}
 	select {
 	case <-done:
+		// The server has answered that with 400 itself.
+		if s.unanswered.Load() && !http2 {
+			s.note(s.malformed("it sent something that is not a valid HTTP request"))
+		}
 	case <-s.ctx.Done():
 	}
 }
@@ -112,7 +126,7 @@ func (s *session) transport(http2 bool) *http.Transport {
 // newTransport speaks HTTP/2 only for a client that does: the others may want to upgrade.
 func (s *session) newTransport(http2 bool) *http.Transport {
 	transport := &http.Transport{
-		DisableCompression: true, TLSHandshakeTimeout: openingTime, ExpectContinueTimeout: lingerTime, IdleConnTimeout: idleTime,
+		DisableCompression: true, TLSHandshakeTimeout: openingTime, ExpectContinueTimeout: time.Second, IdleConnTimeout: idleTime,
 		MaxResponseHeaderBytes: 4 * mostHeaderBytes,
 		Protocols:              new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: serverWindow},
 	}

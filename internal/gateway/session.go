@@ -1,12 +1,10 @@
 package gateway
 
 import (
-	"bufio"
+	"bytes"
 	"crypto/tls"
 	"errors"
-	"io"
 	"net"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -14,14 +12,6 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/policy"
-)
-
-const (
-	// clientsTurn is how long a client gets to speak first, before a server that may want to is dialled.
-	clientsTurn = 25 * time.Millisecond
-	// briefly is how long the rest of an opening, or the opening of a refused client, is waited for.
-	briefly  = 250 * time.Millisecond
-	peekSize = 4 << 10
 )
 
 // session is one connection of the guest's.
@@ -35,6 +25,10 @@ type session struct {
 	early atomic.Pointer[net.Conn]
 	// cut is the budget that stopped bytes from going out.
 	cut atomic.Pointer[Refusal]
+	// prepaid says that the request budget was charged for that connection.
+	prepaid atomic.Bool
+	// unanswered says that the web server has read something which has not come to serveRequest.
+	unanswered atomic.Bool
 	// opened says that the gateway has ended the client's TLS.
 	opened    bool
 	upstreams upstreams
@@ -45,9 +39,31 @@ func (s *session) refusalFor(verdict policy.Verdict) *Refusal {
 }
 func (s *session) note(refusal *Refusal) { s.Gateway.note(s.account, refusal) }
 
+func (s *session) admit() *Refusal {
+	if refusal := s.refusalFor(s.route.Verdict); refusal != nil {
+		return refusal
+	}
+	return s.account.open()
+}
+
+// runOrTurnAway is for a session that was not admitted at once, and that has a slot in turningAway.
+func (s *session) runOrTurnAway(refusal *Refusal) {
+	for start := time.Now(); refusal != nil && refusal.retryAfter == placeTime && time.Since(start) < placeTime; refusal = s.admit() {
+		time.Sleep(5 * time.Millisecond)
+	}
+	if refusal == nil {
+		s.turningAway.free()
+		s.run()
+		return
+	}
+	defer s.turningAway.free()
+	s.note(refusal)
+	s.turnAway(refusal)
+}
+
 func (s *session) run() {
 	defer s.account.close()
-	defer s.closeWithGateway(s.guest.Conn)()
+	defer s.resetWithGateway(s.guest.Conn)()
 	defer s.guest.Conn.Close()
 	defer s.dropEarly()
 	var refusal *Refusal
@@ -64,9 +80,16 @@ func (s *session) serve() error {
 	// Where a web server is to be expected, nothing goes to it that we have not understood.
 	strict := target.IsWeb() || guarded || countedHere
 	var err error
-	if strict {
-		err = s.sniff(openingTime, func() bool { return true })
-	} else {
+	always := func() bool { return true }
+	switch {
+	case target.IsWeb():
+		err = s.sniff(openingTime, always)
+	case strict:
+		// A silent client is waiting for its server, and so speaks something else.
+		if err = s.sniff(silenceTime, always); errors.Is(err, os.ErrDeadlineExceeded) {
+			err = nil
+		}
+	default:
 		err = s.sniffAnyProtocol()
 	}
 	switch protocol := s.sniffer.protocol; {
@@ -77,8 +100,10 @@ func (s *session) serve() error {
 	case s.route.TLSOnly:
 		return s.refusalFor(policy.Verdict{Rule: string(policy.KeyMode) + " = public", Reason: "only HTTPS is open", Fix: "--allow " + target.Pattern()})
 	case protocol == speaksHTTP:
-		s.serveHTTP(s.guest)
+		s.serveHTTP(s.guest, bytes.HasPrefix(s.sniffer.start, []byte("PRI ")))
 		return nil
+	case s.sniffer.isSSH() && guarded && !s.Policy.NamesPort(target):
+		return s.refusalFor(policy.Verdict{Rule: "protocols", Reason: "ssh would pass by this host's rules or secret", Fix: "--allow " + target.String()})
 	case !strict || s.sniffer.isSSH():
 		return s.relay()
 	case target.IsWeb():
@@ -91,74 +116,6 @@ func (s *session) serve() error {
 
 func (s *session) malformed(reason string) *Refusal {
 	return s.refusalFor(policy.Verdict{Rule: "protocols", Reason: reason})
-}
-
-// sniff reads until the protocol is known, for as long as worthIt says so.
-func (s *session) sniff(patience time.Duration, worthIt func() bool) error {
-	var deadline time.Time
-	if patience != 0 {
-		deadline = time.Now().Add(patience)
-	}
-	_ = s.guest.SetReadDeadline(deadline)
-	defer s.guest.SetReadDeadline(time.Time{}) //nolint:errcheck // It fails only on a closed connection.
-	for s.sniffer.protocol == undecided && worthIt() {
-		data, err := s.guest.readAhead(peekSize)
-		if s.sniffer.feed(data); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// sniffAnyProtocol may leave the protocol undecided, and lets a server speak first.
-func (s *session) sniffAnyProtocol() error {
-	silent := func() bool { return len(s.guest.ahead) == 0 }
-	err := os.ErrDeadlineExceeded
-	if !s.speaksFirst.has(s.route.Target) {
-		err = s.sniff(clientsTurn, silent)
-	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = s.whileServerSpeaks(func() error { return s.sniff(0, silent) })
-	}
-	if err == nil {
-		// If this fails, the relay finds out too.
-		_ = s.sniff(briefly, s.sniffer.promising)
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
-}
-
-// whileServerSpeaks dials, and passes on what the server says until await returns.
-func (s *session) whileServerSpeaks(await func() error) error {
-	server, err := s.dial(s.ctx)
-	if err != nil {
-		return err
-	}
-	s.early.Store(&server)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		err := s.pump(s.guest.Conn, server, func(size int) error {
-			s.speaksFirst.add(s.route.Target)
-			return s.receiving(size)
-		}, s.account.step())
-		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			reset(s.guest.Conn)
-		}
-	}()
-	err = await()
-	_ = server.SetReadDeadline(time.Unix(1, 0))
-	<-stopped
-	_ = server.SetReadDeadline(time.Time{})
-	return err
-}
-
-func (s *session) dropEarly() {
-	if early := s.early.Swap(nil); early != nil {
-		_ = (*early).Close()
-	}
 }
 
 func (s *session) serveTLS(mustOpen, counted bool) error {
@@ -197,7 +154,7 @@ func (s *session) serveTLS(mustOpen, counted bool) error {
 	}
 	_ = s.guest.SetDeadline(time.Time{})
 	s.opened = true
-	s.serveHTTP(conn)
+	s.serveHTTP(conn, conn.ConnectionState().NegotiatedProtocol == "h2")
 	return nil
 }
 
@@ -222,6 +179,13 @@ func (s *session) checkClaim(where, host string) *Refusal {
 	return nil
 }
 
+func (s *session) chargeRequest(size int64) *Refusal {
+	if s.prepaid.Swap(false) {
+		return nil
+	}
+	return s.account.request(time.Now(), size)
+}
+
 func (s *session) sending(size int) error {
 	err := s.account.sending(s.ctx, size)
 	if refusal := (*Refusal)(nil); errors.As(err, &refusal) && s.cut.Swap(refusal) == nil {
@@ -231,33 +195,3 @@ func (s *session) sending(size int) error {
 }
 
 func (s *session) receiving(size int) error { return s.account.receiving(s.ctx, size) }
-
-// turnAway tells a client in its own protocol, if that has a way, and closes the connection.
-func (s *session) turnAway(refusal *Refusal) {
-	defer s.guest.Conn.Close()
-	_ = s.sniff(briefly, s.sniffer.promising)
-	_ = s.guest.SetDeadline(time.Now().Add(briefly))
-	switch s.sniffer.protocol {
-	case speaksTLS:
-		const alert, fatal, accessDenied, internalError = 21, 2, 49, 80
-		description := byte(accessDenied)
-		if refusal.Rule == "" {
-			description = internalError
-		}
-		_, _ = s.guest.Write([]byte{alert, 3, 3, 0, 2, fatal, description})
-	case speaksHTTP:
-		status, header, body := refusal.response()
-		out := bufio.NewWriter(s.guest)
-		_ = (&http.Response{
-			StatusCode: status, ProtoMajor: 1, ProtoMinor: 1, Header: header, Close: true,
-			ContentLength: int64(len(body)), Body: io.NopCloser(strings.NewReader(body)),
-		}).Write(out)
-		_ = out.Flush()
-	default:
-		reset(s.guest.Conn)
-		return
-	}
-	// Closing with bytes unread would send a reset, which can overtake the answer.
-	_ = s.guest.CloseWrite()
-	_, _ = io.Copy(io.Discard, s.guest.Conn)
-}

@@ -180,6 +180,7 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	if err != nil {
 		return isolation.Filesystem{}, err
 	}
+	s.conceal(&view)
 	private, err := s.makePrivateFolders()
 	if err != nil {
 		return isolation.Filesystem{}, err

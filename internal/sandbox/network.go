@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/paddock-sandbox/paddock/internal/gateway"
+	"github.com/paddock-sandbox/paddock/internal/hostview"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/secret"
 	"github.com/paddock-sandbox/paddock/internal/trust"
@@ -35,9 +36,25 @@ func (s *Sandbox) openGateway() (err error) {
 	return err
 }
 
+// shortestTelling is the length from which a secret's value is not found in other text by chance.
+const shortestTelling = 8
+
+// conceal takes the secrets out of what is carried over from the user's settings, such as a mirror's URL.
+func (s *Sandbox) conceal(view *hostview.View) {
+	for _, secret := range s.gateway.Secrets {
+		if len(secret.Value) < shortestTelling {
+			continue
+		}
+		for _, generated := range []map[string]string{view.Files, view.HomeFiles} {
+			for path, contents := range generated {
+				generated[path] = strings.ReplaceAll(contents, secret.Value, secret.Placeholder)
+			}
+		}
+	}
+}
+
 // checkNotPassed refuses a secret that would enter the sandbox in a variable of another name.
 func checkNotPassed(secrets []secret.Secret, env []policy.Variable) error {
-	const shortestTelling = 8
 	for _, s := range secrets {
 		for _, variable := range env {
 			value := variable.Value
