@@ -65,6 +65,9 @@ type Spec struct {
 	Trail io.Writer
 	// Filesystem is called once the guest is booting, so that preparing it overlaps with that.
 	Filesystem func() (Filesystem, error)
+	// Fill writes the contents of the Generated mounts' sources, which are empty until then. It is
+	// called after Filesystem, so that it can overlap with mounting.
+	Fill func() error
 }
 
 // Filesystem is all that a guest sees, besides /proc, /sys, /dev and a private /tmp.

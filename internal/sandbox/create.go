@@ -80,7 +80,6 @@ func (s *Sandbox) undoCreate() error {
 	}
 	if s.gateway != nil {
 		s.gateway.Close()
-		errs = append(errs, s.stores.Close())
 	}
 	s.closeControl()
 	return errors.Join(append(errs, s.manager.Store.Remove(s.ID, s.Name), s.claim.Release())...)
@@ -151,7 +150,7 @@ func (s *Sandbox) tryGuest(plain bool) error {
 	}()
 	spec := isolation.Spec{
 		ID: s.ID, Limits: p.Limits, Disks: []string{folders.Sandbox, s.Project}, NestedNamespaces: p.NestedNamespaces,
-		Scratch: folders.Scratch, Trail: s.claim, Filesystem: prepared,
+		Scratch: folders.Scratch, Trail: s.claim, Filesystem: prepared, Fill: s.stores.Fill,
 	}
 	// Only on request, because some runtimes make huge sparse files as a matter of course.
 	if _, asked := p.Asked(policy.LimitKey(control.Disk)); asked {

@@ -131,9 +131,6 @@ func (s *Sandbox) Close(exited channel.Exited, failure error) (Outcome, error) {
 	s.guest.Kill()
 	outcome.Network = s.gateway.Close()
 	destroyed := s.guest.Destroy()
-	if err := s.stores.Close(); err != nil {
-		s.manager.say(err.Error())
-	}
 	if err := errors.Join(destroyed, s.manager.finish(s.Record, outcome.End)); err != nil {
 		s.claim.Abandon()
 		return outcome, err

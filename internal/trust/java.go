@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"io"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
@@ -21,12 +22,14 @@ const (
 	jksDigestStart = "\x00c\x00h\x00a\x00n\x00g\x00e\x00i\x00tMighty Aphrodite"
 )
 
-// writeJavaStore writes a store with some certificates added. Its own entries are copied unread;
-// a store that needs a password gives way to the system's bundle.
+// writeJavaStore writes a store with some certificates added. Its own entries are copied unread,
+// which is quick; a store that needs a password gives way to the system's bundle.
 func (h Host) writeJavaStore(to io.Writer, path string, added [][]byte) error {
 	var entries []byte
 	var count uint32
-	if data, _ := files.Read(path, maxStoreSize); bytes.HasPrefix(data, []byte(jksStart)) && len(data) >= jksHeaderSize+sha1.Size {
+	data, release := view(path)
+	defer release()
+	if bytes.HasPrefix(data, []byte(jksStart)) && len(data) >= jksHeaderSize+sha1.Size {
 		count, entries = binary.BigEndian.Uint32(data[len(jksStart):]), data[jksHeaderSize:len(data)-sha1.Size]
 	} else if own := unencryptedCertificates(data); len(own) > 0 {
 		added = append(own, added...)
@@ -50,6 +53,17 @@ func (h Host) writeJavaStore(to io.Writer, path string, added [][]byte) error {
 	}
 	_, err := to.Write(digest.Sum(nil))
 	return err
+}
+
+// view maps a file, which at each start is a good deal quicker than reading it. It gives nil if it cannot.
+func view(path string) (data []byte, release func()) {
+	if file, err := files.Open(path); err == nil {
+		defer file.Close()
+		if info, err := file.Stat(); err == nil && info.Size() <= maxStoreSize {
+			data, _ = syscall.Mmap(int(file.Fd()), 0, int(info.Size()), syscall.PROT_READ, syscall.MAP_SHARED)
+		}
+	}
+	return data, func() { _ = syscall.Munmap(data) }
 }
 
 // unencryptedCertificates gives those of a PKCS #12 store without a password, as Java has since

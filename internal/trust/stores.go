@@ -3,14 +3,11 @@ package trust
 import (
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
@@ -29,7 +26,9 @@ type Stores struct {
 	// Authority, if set, gives the sandbox's own.
 	Authority func() (*Authority, error)
 
-	lazy lazyFiles
+	folder string
+	// java are the stores of the host's runtimes.
+	java []string
 }
 
 // generated reports whether the system's own files fall short.
@@ -56,74 +55,81 @@ func (s *Stores) Env() []string {
 	return env
 }
 
-// Create makes the guest's files in a folder, and gives their mounts. Their contents, and the
-// authority with them, wait until a program wants them: that is a tenth of a start.
+func javaName(i int) string { return "cacerts" + strconv.Itoa(i) }
+
+// Create makes the guest's files in a folder, empty, and gives their mounts.
 func (s *Stores) Create(folder string) ([]isolation.Mount, error) {
-	if err := s.Close(); err != nil || !s.generated() {
-		return nil, err
+	if !s.generated() {
+		return nil, nil
 	}
-	// A certificate in PEM is less than twice its size.
-	room := int64(1 << 10)
-	for _, der := range s.Extra {
-		room += 2 * int64(len(der))
-	}
+	s.folder, s.java = folder, javaStores()
 	var mounts []isolation.Mount
 	var errs []error
-	create := func(name, base string, write func(to io.Writer, base string, added [][]byte) error, targets ...string) {
+	create := func(name string, targets ...string) {
 		path := filepath.Join(folder, name)
-		var status unix.Stat_t
-		_ = unix.Stat(base, &status)
-		errs = append(errs, s.lazy.create(path, status.Size+room, func(to io.Writer) error {
-			added, err := s.added()
-			if err != nil {
-				return err
-			}
-			return write(to, base, added)
-		}))
+		errs = append(errs, files.Write(path, "", 0o600), os.Chmod(path, 0o644))
 		for _, target := range targets {
 			mounts = append(mounts, isolation.Mount{Kind: isolation.Generated, Source: path, Target: target, Replaces: target != guestFolder+name})
 		}
 	}
-	create(extraName, "", writeBundle, guestFolder+extraName)
-	create(bundleName, append(s.bundles, "")[0], writeBundle, append([]string{guestFolder + bundleName}, s.bundles...)...)
-	for i, store := range javaStores() {
-		create("cacerts"+strconv.Itoa(i), store, s.writeJavaStore, store)
+	create(extraName, guestFolder+extraName)
+	create(bundleName, append([]string{guestFolder + bundleName}, s.bundles...)...)
+	for i, store := range s.java {
+		create(javaName(i), store)
 	}
-	return mounts, errors.Join(append(errs, s.lazy.start())...)
+	return mounts, errors.Join(errs...)
 }
 
-// Close is for when the guest has ended. It reports a failure to write the files.
-func (s *Stores) Close() error {
-	if err := s.lazy.close(); err != nil {
-		return fmt.Errorf("the sandbox did not get its certificates: %w", err)
+// Fill writes the files of Create.
+func (s *Stores) Fill() error {
+	if !s.generated() {
+		return nil
 	}
-	return nil
-}
-
-func (s *Stores) added() ([][]byte, error) {
-	if s.Authority == nil {
-		return s.Extra, nil
-	}
-	authority, err := s.Authority()
-	if err != nil {
-		return nil, err
-	}
-	return append(slices.Clip(s.Extra), authority.DER), nil
-}
-
-func writeBundle(to io.Writer, base string, added [][]byte) error {
-	var encoded []byte
-	if base != "" {
-		var err error
-		if encoded, err = files.Read(base, maxStoreSize); err != nil {
+	added := slices.Clone(s.Extra)
+	if s.Authority != nil {
+		authority, err := s.Authority()
+		if err != nil {
 			return err
 		}
-		encoded = append(encoded, '\n')
+		added = append(added, authority.DER)
 	}
+	encoded := []byte("\n")
 	for _, der := range added {
 		encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
 	}
-	_, err := to.Write(encoded)
+	writeAdded := func(to io.Writer) error {
+		_, err := to.Write(encoded)
+		return err
+	}
+	errs := []error{s.fill(extraName, writeAdded), s.fill(bundleName, func(to io.Writer) error {
+		if len(s.bundles) > 0 {
+			if err := copyFile(to, s.bundles[0]); err != nil {
+				return err
+			}
+		}
+		return writeAdded(to)
+	})}
+	for i, store := range s.java {
+		errs = append(errs, s.fill(javaName(i), func(to io.Writer) error { return s.writeJavaStore(to, store, added) }))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Stores) fill(name string, write func(io.Writer) error) error {
+	file, err := os.OpenFile(filepath.Join(s.folder, name), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(write(file), file.Close())
+}
+
+func copyFile(to io.Writer, path string) error {
+	from, err := files.Open(path)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	_, err = io.Copy(to, from)
 	return err
 }
 

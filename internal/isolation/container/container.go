@@ -5,6 +5,7 @@
 //	write the id maps           ---->   becomes the guest's user, execs Paddock again
 //	make cgroups, plan mounts           boots
 //	send the setup              ---->   builds its root, drops the host's
+//	fill the generated files
 //	                            <----   ready, or what failed
 //	                                    guest.Serve
 package container
@@ -89,6 +90,9 @@ func (c *Container) setUp(r *running, spec isolation.Spec) error {
 	}
 	if err := r.socket.Send(request, streams...); err != nil {
 		return r.failure(err)
+	}
+	if err := spec.Fill(); err != nil {
+		return err
 	}
 	var answer setupAnswer
 	if _, err := r.socket.Receive(&answer); err != nil {
