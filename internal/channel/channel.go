@@ -1,6 +1,6 @@
 // Package channel is the one link between a supervisor and its guest.
 //
-// A Channel carries any number of conversations. In each, the two sides exchange JSON
+// A Channel carries any number of conversations. In each, the two sides exchange
 // messages, and a message may bring byte streams with it. Everything that the guest sends
 // is untrusted, so messages and their attachments have limits.
 package channel

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/netip"
 	"os"
 )
 
@@ -26,18 +25,19 @@ const MaxQuery = 1232
 
 // Outbound is a connection or a DNS query that a command made.
 type Outbound struct {
-	To    netip.AddrPort `json:",omitzero"`
-	Query []byte         `json:",omitempty"`
+	// To is an address and a port.
+	To    string
+	Query []byte
 }
 
 // Resolved answers a Query. An empty Answer is none.
 type Resolved struct {
-	Answer []byte `json:",omitempty"`
+	Answer []byte
 }
 
 // Done says how a Listen or a Dial went. For a Dial it brings the connection.
 type Done struct {
-	Error string `json:",omitempty"`
+	Error string
 }
 
 func call(link Channel, request Request, streams int) ([]io.ReadWriteCloser, error) {

@@ -16,8 +16,10 @@ import (
 // Socket is a Channel and a Conversation between processes on one kernel. It passes
 // descriptors, so streams and further conversations cost no copying.
 type Socket struct {
-	conn    *net.UnixConn
-	sending sync.Mutex
+	conn      *net.UnixConn
+	sending   sync.Mutex
+	marshal   func(any) ([]byte, error)
+	unmarshal func([]byte, any) error
 }
 
 // Pair makes a Socket and the descriptor for its other end.
@@ -34,7 +36,7 @@ func Pair() (*Socket, *os.File, error) {
 	return socket, other, nil
 }
 
-// FromFile takes over a connected unix socket.
+// FromFile takes over a unix socket whose other end is with this same program.
 func FromFile(file *os.File) (*Socket, error) {
 	defer file.Close()
 	conn, err := net.FileConn(file)
@@ -45,11 +47,13 @@ func FromFile(file *os.File) (*Socket, error) {
 	if !ok {
 		return nil, errors.Join(errors.New("the channel is not a unix socket"), conn.Close())
 	}
-	return FromConn(unixConn), nil
+	return &Socket{conn: unixConn, marshal: marshal, unmarshal: unmarshal}, nil
 }
 
-// FromConn takes over a connection.
-func FromConn(conn *net.UnixConn) *Socket { return &Socket{conn: conn} }
+// FromConn takes over a connection to a program that may be of another release, and so speaks JSON.
+func FromConn(conn *net.UnixConn) *Socket {
+	return &Socket{conn: conn, marshal: json.Marshal, unmarshal: json.Unmarshal}
+}
 
 // Open implements Channel.
 func (s *Socket) Open() (Conversation, error) {
@@ -57,7 +61,7 @@ func (s *Socket) Open() (Conversation, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Send(nil, far); err != nil {
+	if err := s.Send(struct{}{}, far); err != nil {
 		return nil, errors.Join(err, near.Close())
 	}
 	return near, nil
@@ -65,7 +69,7 @@ func (s *Socket) Open() (Conversation, error) {
 
 // Accept implements Channel.
 func (s *Socket) Accept() (Conversation, error) {
-	files, err := s.ReceiveFiles(new(any))
+	files, err := s.ReceiveFiles(new(struct{}))
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +83,7 @@ func (s *Socket) Accept() (Conversation, error) {
 // Send implements Conversation. The streams must be files.
 func (s *Socket) Send(message any, streams ...io.ReadWriteCloser) error {
 	defer CloseAll(streams)
-	body, err := json.Marshal(message)
+	body, err := s.marshal(message)
 	if err != nil {
 		return err
 	}
@@ -160,7 +164,7 @@ func (s *Socket) readBody(size uint32, message any) error {
 	if _, err := io.ReadFull(s.conn, body); err != nil {
 		return err
 	}
-	return json.Unmarshal(body, message)
+	return s.unmarshal(body, message)
 }
 
 func filesOf(rights []byte) []*os.File {

@@ -26,7 +26,8 @@ func TestALargeMessageArrivesWithItsStream(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	sent := strings.Repeat("x", MaxMessage-2)
+	// Four bytes are for its length.
+	sent := strings.Repeat("x", MaxMessage-4)
 	go func() { _ = guest.Send(sent, writer) }()
 	var got string
 	streams, err := host.Receive(&got)
@@ -43,7 +44,7 @@ func TestALargeMessageArrivesWithItsStream(t *testing.T) {
 func TestTheHostRefusesWhatAnHonestGuestWouldNotSend(t *testing.T) {
 	for name, misbehave := range map[string]func(guest *Socket){
 		"a huge message":    func(g *Socket) { _, _ = g.conn.Write([]byte{0xff, 0xff, 0xff, 0xff}) },
-		"no JSON":           func(g *Socket) { _, _ = g.conn.Write([]byte{0, 0, 0, 1, '{'}) },
+		"no message":        func(g *Socket) { _, _ = g.conn.Write([]byte{0, 0, 0, 1, '{'}) },
 		"a missing stream":  func(g *Socket) { _ = g.Send(Started{}) },
 		"half of a message": func(g *Socket) { _, _ = g.conn.Write([]byte{0, 0}); _ = g.conn.CloseWrite() },
 	} {

@@ -14,6 +14,7 @@ import (
 	"context"
 	"crypto/x509"
 	"net"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -114,10 +115,10 @@ func (g *Gateway) Serve(link channel.Channel) error {
 func (g *Gateway) take(conversation channel.Conversation) error {
 	var outbound channel.Outbound
 	streams, err := conversation.Receive(&outbound)
-	switch {
+	switch to, _ := netip.ParseAddrPort(outbound.To); {
 	case err != nil:
 		return err
-	case len(streams) != 1 || !outbound.To.IsValid():
+	case len(streams) != 1 || !to.IsValid():
 		channel.CloseAll(streams)
 		if outbound.Query != nil {
 			// If the guest has gone, there may still be connections to read.
@@ -125,7 +126,7 @@ func (g *Gateway) take(conversation channel.Conversation) error {
 		}
 	default:
 		if conn, err := channel.AsConn(streams[0]); err == nil {
-			g.admit(conn, g.names.target(outbound.To))
+			g.admit(conn, g.names.target(to))
 		}
 	}
 	return nil

@@ -21,8 +21,8 @@ type Confinement struct {
 	// ResourceLimits are set as both the soft and the hard limit.
 	ResourceLimits map[int]uint64
 	Umask          int
-	// Cgroups are open files that move whoever writes "0" to them into the limited cgroups.
-	Cgroups []*os.File `json:"-"`
+	// Cgroups are open files that move whoever writes "0" to them into the limited cgroups. They travel beside a message.
+	Cgroups []*os.File
 }
 
 // Guest runs commands.

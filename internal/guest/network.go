@@ -68,7 +68,7 @@ func (n *Network) handOver(listener int) bool {
 		return errors.Is(err, unix.ECONNABORTED) || errors.Is(err, unix.EINTR)
 	}
 	if outbound, err := n.outbound(); err == nil {
-		_ = outbound.Send(channel.Outbound{To: to}, conn)
+		_ = outbound.Send(channel.Outbound{To: to.String()}, conn)
 	}
 	_ = conn.Close()
 	return true

@@ -41,7 +41,6 @@ func (c *Container) Start(spec isolation.Spec) (isolation.Guest, error) {
 	if err := c.ids.check(); err != nil {
 		return nil, err
 	}
-	go prepareMessages()
 	first, err := launch(c.ids)
 	if err != nil {
 		return nil, explain(err)

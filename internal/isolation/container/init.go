@@ -2,7 +2,6 @@ package container
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"os"
 	"sync"
@@ -30,17 +29,10 @@ type setup struct {
 
 // setupAnswer has no Step when the guest is ready.
 type setupAnswer struct {
-	Step       string               `json:",omitempty"`
-	Errno      syscall.Errno        `json:",omitempty"`
-	Overlay    *isolation.MountKind `json:",omitempty"`
-	Undiverted string               `json:",omitempty"`
-}
-
-// prepareMessages has package json study our types while a processor is idle, and not at first use.
-func prepareMessages() {
-	for _, message := range []any{setup{}, setupAnswer{}, channel.Request{}, channel.Started{}, channel.Exited{}} {
-		_, _ = json.Marshal(message)
-	}
+	Step       string
+	Errno      syscall.Errno
+	Overlay    *isolation.MountKind
+	Undiverted string
 }
 
 func answerTo(err error) setupAnswer {
@@ -88,10 +80,7 @@ func Init() error {
 	if err != nil {
 		return err
 	}
-	go func() {
-		prepareMessages()
-		seccomp.Prepare()
-	}()
+	go seccomp.Prepare()
 	// What needs no word from the supervisor is done while it is still preparing.
 	root, err := startRoot()
 	if err == nil {

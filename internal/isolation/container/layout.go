@@ -64,7 +64,7 @@ type systemMount struct {
 
 type mount struct {
 	From, Target       string
-	ReadOnly, Replaces bool `json:",omitempty"`
+	ReadOnly, Replaces bool
 }
 
 func sourcePath(index int) string  { return "s" + strconv.Itoa(index) }
