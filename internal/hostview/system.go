@@ -41,13 +41,12 @@ func (b *builder) addSystem() {
 		}
 	}
 	for _, path := range paths {
-		if !files.Exists(path) {
+		if unix.Access(path, unix.F_OK) != nil {
 			continue
 		}
-		switch source := files.Resolve(path); {
-		case source != path && isSystem(source):
+		if source := files.Resolve(path); source != path && isSystem(source) {
 			b.Links[path] = source
-		case source != path || unix.Access(path, unix.F_OK) == nil:
+		} else {
 			b.Mounts = append(b.Mounts, isolation.Mount{Kind: isolation.System, Source: source, Target: path})
 		}
 	}

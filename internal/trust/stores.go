@@ -72,7 +72,10 @@ func (s *Stores) Create(folder string) ([]isolation.Mount, error) {
 			mounts = append(mounts, isolation.Mount{Kind: isolation.Generated, Source: path, Target: target, Replaces: target != guestFolder+name})
 		}
 	}
-	create(extraName, guestFolder+extraName)
+	// A user who points programs at a whole bundle gets that inside too.
+	if !s.pointed {
+		create(extraName, guestFolder+extraName)
+	}
 	create(bundleName, append([]string{guestFolder + bundleName}, s.bundles...)...)
 	for i, store := range s.java {
 		create(javaName(i), store)
@@ -101,7 +104,7 @@ func (s *Stores) Fill() error {
 		_, err := to.Write(encoded)
 		return err
 	}
-	errs := []error{s.fill(extraName, writeAdded), s.fill(bundleName, func(to io.Writer) error {
+	errs := []error{s.fill(bundleName, func(to io.Writer) error {
 		if len(s.bundles) > 0 {
 			if err := copyFile(to, s.bundles[0]); err != nil {
 				return err
@@ -109,6 +112,9 @@ func (s *Stores) Fill() error {
 		}
 		return writeAdded(to)
 	})}
+	if !s.pointed {
+		errs = append(errs, s.fill(extraName, writeAdded))
+	}
 	for i, store := range s.java {
 		errs = append(errs, s.fill(javaName(i), func(to io.Writer) error { return s.writeJavaStore(to, store, added) }))
 	}
