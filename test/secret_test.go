@@ -266,3 +266,14 @@ func TestHTTP2StreamsAndWebSocketsPassAnOpenedHost(t *testing.T) {
 		l.run(`probe duplex https://api.test/duplex a b; probe duplex http://plain.test/duplex c d`, flags...).prints("a", "b", "c", "d")
 	})
 }
+
+func TestWithNoVariablesOnTheHostTheExtraFileHoldsBothAuthorities(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.web("", nil)
+		l.withSecret()
+		l.env = append(l.env, "SSL_CERT_FILE=")
+		l.curl(`grep -c BEGIN $NODE_EXTRA_CA_CERTS; for host in api plain; do fetch --cacert $NODE_EXTRA_CA_CERTS https://$host.test/; done`,
+			l.policy("[network]\nallow = ['plain.test']\nca = ['"+l.caFile+"']"), "--secret", "TOKEN=api.test").
+			prints("2", "hello from api.test/", "hello from plain.test/")
+	})
+}
