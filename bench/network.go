@@ -54,7 +54,7 @@ func (b *bench) network() error {
 		return err
 	}
 	measure := func(job string) (direct, relayed, ours time.Duration, err error) {
-		figures, err := takeTurns(max(b.rounds/10, 1), folder, []string{self, clientCommand, job, serverHost}, []string{self, clientCommand, job, relayHost},
+		figures, err := takeTurns(max(b.rounds/20, 1), folder, []string{self, clientCommand, job, serverHost}, []string{self, clientCommand, job, relayHost},
 			[]string{b.paddock, "run", "--policy", policy, "--read", self, self, clientCommand, job, serverHost})
 		if err != nil {
 			return 0, 0, 0, err
