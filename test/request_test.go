@@ -160,6 +160,36 @@ print("again")`, l.policy("[network]\nallow = ['db.test:7']\n[network.budget]\nc
 	})
 }
 
+func TestAClientThatGaveUpGetsItsPlaceBack(t *testing.T) {
+	inLab(t, func(l *lab) {
+		left := make(chan bool)
+		l.web("", func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/slow" {
+				<-r.Context().Done()
+				close(left)
+			}
+			fmt.Fprintln(w, "served")
+		})
+		need(l.T, "curl")
+		_, resume := l.pause(fetch+"fetch -m 2 http://ok.test/slow", "fetch http://ok.test/", l.policy("[network]\nallow = ['ok.test']\nbudget = {connections = 1}"))
+		<-left
+		resume().prints("failed", "paused", "served")
+	})
+}
+
+func TestAnUploadOverHTTPIsDeliveredAfterTheEnd(t *testing.T) {
+	inLab(t, func(l *lab) {
+		arrived := make(chan int64, 1)
+		l.web("", func(_ http.ResponseWriter, r *http.Request) {
+			size, _ := io.Copy(io.Discard, r.Body)
+			arrived <- size
+		})
+		l.python(`socket.create_connection(("ok.test", 80)).sendall(b"POST / HTTP/1.1\r\nHost: ok.test\r\nContent-Length: 200000\r\n\r\n" + bytes(200000))`,
+			l.policy("[network]\nallow = ['ok.test']\nbudget = {bandwidth = '100K'}")).exits(0)
+		l.equal("the bytes that arrived", <-arrived, int64(200000))
+	})
+}
+
 func TestABudgetOfRefusalsStopsAScan(t *testing.T) {
 	inLab(t, func(l *lab) {
 		server := l.web("", nil)

@@ -16,7 +16,7 @@ const (
 	// openingTime is for a client's first bytes, a handshake and a request's header.
 	openingTime = 30 * time.Second
 	idleTime    = 10 * time.Minute
-	// When a sandbox has ended, dials and requests get finishTime, and bytes that are being relayed lingerTime.
+	// When a sandbox has ended, dials get finishTime, and the bytes that it sent lingerTime.
 	finishTime = time.Second
 	lingerTime = 5 * time.Second
 )

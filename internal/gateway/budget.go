@@ -133,6 +133,11 @@ func (a account) countsRequests() (counts, onThisPort bool) {
 	return counts, onThisPort
 }
 
+// boundsConnections reports whether a budget does, besides the built-in one.
+func (a account) boundsConnections() bool {
+	return slices.ContainsFunc(a.purses[:len(a.purses)-1], func(p *purse) bool { return p.Connections != 0 })
+}
+
 // within reports whether all that applies to this account also applies to another.
 func (a account) within(other account) bool {
 	return !slices.ContainsFunc(a.purses, func(p *purse) bool { return !slices.Contains(other.purses, p) })

@@ -112,6 +112,8 @@ func (s *session) failure(err error) *Refusal {
 	case errors.As(err, &refusal):
 		copied := *refusal
 		return &copied
+	case errors.Is(err, context.Canceled):
+		reason = "the sandbox ended, or the client left, before all was sent"
 	case errors.As(err, &proxied):
 		reason = proxied.Error()
 	case errors.As(err, &lookup) && lookup.IsNotFound:

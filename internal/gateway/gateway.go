@@ -56,7 +56,7 @@ type Gateway struct {
 	// serving counts Serve's loop, which ends with the guest.
 	serving sync.WaitGroup
 	// handlers counts the connections. When the guest has ended, closing is closed, and they finish
-	// what it had sent. Dials and requests stop when working ends, and all else when ctx does.
+	// what it had sent. Dials stop when working ends, and all else when ctx does.
 	handlers         sync.WaitGroup
 	closing          chan struct{}
 	working, ctx     context.Context

@@ -18,13 +18,22 @@ type replyWriter struct {
 	writes      atomic.Int64
 }
 
-// awaitSilence returns when the request is over, or nothing has been written for hangUpTime.
-func (w *replyWriter) awaitSilence(request context.Context) {
-	for before := int64(-1); before != w.writes.Load(); {
-		before = w.writes.Load()
+// awaitSilence returns when a request is over, or its reply has been silent for too long.
+func (s *session) awaitSilence(request context.Context, reply *replyWriter) {
+	patience := hangUpTime
+	if s.account.boundsConnections() {
+		// A client that has timed out needs its place back to try again.
+		patience = placeTime / 2
+	}
+	for before := int64(-1); before != reply.writes.Load(); {
+		before = reply.writes.Load()
 		select {
-		case <-time.After(hangUpTime):
+		case <-time.After(patience):
 		case <-request.Done():
+			return
+		case <-s.closing:
+			// Nobody waits for the reply, but the request's last bytes may still be on their way.
+			time.Sleep(finishTime)
 			return
 		}
 	}

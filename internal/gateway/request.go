@@ -39,11 +39,11 @@ func (s *session) serveRequest(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	reply := &replyWriter{ResponseWriter: w, credentials: credentials}
-	ctx, cancel := context.WithCancel(s.working)
+	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	defer context.AfterFunc(r.Context(), func() {
 		if r.ProtoMajor == 1 {
-			reply.awaitSilence(ctx)
+			s.awaitSilence(ctx, reply)
 		}
 		cancel()
 	})()

@@ -82,7 +82,7 @@ func (s *session) serve() error {
 	var err error
 	always := func() bool { return true }
 	switch {
-	case target.IsWeb():
+	case target.IsWeb() || countedHere || s.Policy.GuardsPort(target):
 		err = s.sniff(openingTime, always)
 	case strict:
 		// A silent client is waiting for its server, and so speaks something else.

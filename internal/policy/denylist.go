@@ -51,6 +51,9 @@ func (n *Network) addDenyList(name, contents string) error {
 			words = words[1:]
 		}
 		for _, word := range words {
+			if _, err := netip.ParseAddr(word); err == nil {
+				word = bracketed(word)
+			}
 			host, err := ParseHost(word)
 			switch host.Origin = origin; {
 			case afterAddress && (err != nil && !strings.Contains(word, "*") || host.isLocalhost() || host.prefix.IsValid()):

@@ -122,6 +122,22 @@ func TestAskBeatsAllowOnEveryPortAndOpensNothing(t *testing.T) {
 	}
 }
 
+func TestARuleThatAsksOpensItsPortToNoOtherRequest(t *testing.T) {
+	n := network(t, ruleOf("allow", "a.test", "/**")+ruleOf("ask", "a.test:8080", "/pay"))
+	for port, want := range map[uint16]Action{443: Allow, 8080: Deny} {
+		if got := n.Request(Target{Name: "a.test", Port: port}, []string{"GET"}, "/read"); got.Action != want {
+			t.Errorf("port %d: got %v, want %v", port, got, want)
+		}
+	}
+}
+
+func TestADenyListTakesBareIPv6Addresses(t *testing.T) {
+	var n Network
+	if err := n.addDenyList("list", "2001:db8::6810:1234\n"); err != nil || n.Deny[0].String() != "[2001:db8::6810:1234]" {
+		t.Errorf("got %v, %v", n.Deny, err)
+	}
+}
+
 func TestAProjectMayNarrowTheNetworkButNotWidenIt(t *testing.T) {
 	granted, err := Resolve(defaults(), Layer{}, layer(t, "[network]\nallow = ['a.test', '*.w.test', 'r.test']"+ruleOf("allow", "r.test", "/x")))
 	if err != nil {

@@ -162,9 +162,19 @@ func (n Network) JudgesAddresses(route Route) bool {
 }
 
 // Guards reports whether rules or secrets apply to a target, so that each request to it must be read.
-func (n Network) Guards(t Target) bool {
-	return slices.ContainsFunc(n.Rules, func(r Rule) bool { return r.Host.Binds(t) }) ||
-		slices.ContainsFunc(n.Secrets, func(s Secret) bool { return s.Host.Binds(t) })
+func (n Network) Guards(t Target) bool { return len(n.guarding(t)) > 0 }
+
+// GuardsPort reports whether one of those names the port, which is then known to be for HTTP.
+func (n Network) GuardsPort(t Target) bool { return slices.ContainsFunc(n.guarding(t), Host.HasPort) }
+
+func (n Network) guarding(t Target) (hosts []Host) {
+	for _, rule := range n.Rules {
+		hosts = append(hosts, rule.Host)
+	}
+	for _, secret := range n.Secrets {
+		hosts = append(hosts, secret.Host)
+	}
+	return slices.DeleteFunc(hosts, func(h Host) bool { return !h.Binds(t) })
 }
 
 // Request judges an HTTP request on an allowed connection. A server may take it as any of the
@@ -209,10 +219,8 @@ func (n Network) judge(t Target, method, path string) Verdict {
 		return Verdict{winner.Action, ruleName(KeyRule, winner, winner.Host.Origin), "a rule denies it", "change that rule"}
 	case onlyAllowed != nil:
 		return Verdict{Rule: ruleName(KeyRule, onlyAllowed, onlyAllowed.Host.Origin), Reason: "only certain requests to this host are allowed", Fix: addRule}
-	default:
-		// A rule that asks opens the host for its own requests alone.
-		n.Rules = nil
-		return n.Connect(t).Verdict
 	}
-	return Verdict{Action: Allow}
+	// A rule that asks opens the host for its own requests alone.
+	n.Rules = slices.DeleteFunc(slices.Clone(n.Rules), func(r Rule) bool { return r.Action == Ask })
+	return n.Connect(t).Verdict
 }
