@@ -31,23 +31,10 @@ func environment(project string) []string {
 		name, value, _ := strings.Cut(entry, "=")
 		words := strings.FieldsFunc(value, func(c rune) bool { return strings.ContainsRune(` :=,"'`, c) })
 		return name == "PATH" || strings.Contains(value+"/", project+"/") ||
-			slices.ContainsFunc(append(words, value), func(word string) bool { return leadsInto(project, word) })
-	})
-	path := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool {
-		return !filepath.IsAbs(folder) || leadsInto(project, folder)
+			slices.ContainsFunc(append(words, value), func(word string) bool { return files.LeadsInto(project, word) })
 	})
 	// A version manager's stand-in for a tool would otherwise download the real one.
-	return append(env, "PATH="+strings.Join(path, ":"), "NO_COLOR=1", "RUSTUP_AUTO_INSTALL=0", "COREPACK_ENABLE_NETWORK=0", "MISE_OFFLINE=1")
-}
-
-// leadsInto also looks at the folders on the way: a link in the project may lead out again.
-func leadsInto(project, path string) bool {
-	for path = filepath.Clean(path); filepath.IsAbs(path) && path != "/"; path = filepath.Dir(path) {
-		if files.Within(project, files.Resolve(path)) {
-			return true
-		}
-	}
-	return false
+	return append(env, "PATH="+files.PathOutside(project), "NO_COLOR=1", "RUSTUP_AUTO_INSTALL=0", "COREPACK_ENABLE_NETWORK=0", "MISE_OFFLINE=1")
 }
 
 func (r runner) getenv(name string) string {
@@ -66,7 +53,7 @@ func (r runner) with(variables ...string) runner {
 
 func (r runner) find(program string) (string, bool) {
 	for _, folder := range filepath.SplitList(r.getenv("PATH")) {
-		if path, err := exec.LookPath(filepath.Join(folder, program)); err == nil && !leadsInto(r.Project, path) {
+		if path, err := exec.LookPath(filepath.Join(folder, program)); err == nil && !files.LeadsInto(r.Project, path) {
 			return path, true
 		}
 	}

@@ -9,8 +9,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -87,11 +85,8 @@ func run(script string, places policy.Places) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), commandTime)
 	defer cancel()
 	command := exec.CommandContext(ctx, "/bin/sh", "-c", script)
-	path := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool {
-		return !filepath.IsAbs(folder) || files.Within(places.Base, files.Resolve(filepath.Clean(folder)))
-	})
 	command.Dir, command.Stderr, command.WaitDelay = places.Home, os.Stderr, time.Second
-	command.Env = append(command.Environ(), "PATH="+strings.Join(path, ":"))
+	command.Env = append(command.Environ(), "PATH="+files.PathOutside(places.Base))
 	output := &boundedOutput{}
 	command.Stdout = output
 	err := command.Run()
