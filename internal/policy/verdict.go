@@ -181,11 +181,11 @@ func (n Network) guarding(t Target) (hosts []Host) {
 // methods, and may read the path in several ways; one of those that is refused refuses it.
 func (n Network) Request(t Target, methods []string, rawPath string) Verdict {
 	verdict := Verdict{Action: Allow}
-	if len(n.Rules) == 0 {
+	if len(n.Rules) == 0 || !n.Guards(t) {
 		return verdict
 	}
 	paths := readings(rawPath)
-	if paths == nil && n.Guards(t) {
+	if paths == nil {
 		return Verdict{Rule: string(KeyRule), Reason: "its path can be read in too many ways to be judged"}
 	}
 	for _, method := range methods {
