@@ -251,11 +251,7 @@ func (l *lab) keyAndCertificate(host string) string {
 func TestPsqlReachesPostgreSQLByNameAndAsLocalhost(t *testing.T) {
 	slow(t)
 	inLab(t, func(l *lab) {
-		bins, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
-		if len(bins) == 0 {
-			lacking(l.T, "the PostgreSQL server is not installed")
-		}
-		bin, w := filepath.Dir(bins[0]), l.serverWorld()
+		bin, w := postgresBin(l.T), l.serverWorld()
 		w.write("tls.pem", l.keyAndCertificate("db.test"))
 		w.sh(`chmod 600 tls.pem; echo made-up > password; ` + bin + `/initdb --no-sync -U me -A scram-sha-256 --pwfile password -D data`)
 		w.daemon("127.0.0.1:5433", bin+"/postgres", "-D", "data", "-p", "5433", "-k", "", "-h", "127.0.0.1", "-F", "-l",

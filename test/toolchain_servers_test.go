@@ -63,14 +63,19 @@ func TestTmuxWorks(t *testing.T) {
 	})
 }
 
+// postgresBin gives the folder of the server's programs, which Debian keeps off PATH.
+func postgresBin(t *testing.T) string {
+	bins, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
+	if len(bins) == 0 {
+		lacking(t, "the PostgreSQL server is not installed")
+	}
+	return filepath.Dir(bins[0])
+}
+
 func TestPostgreSQLServes(t *testing.T) {
 	slow(t)
 	eachUser(t, func(w *world) {
-		bins, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
-		if len(bins) == 0 {
-			lacking(w.T, "the PostgreSQL server is not installed")
-		}
-		w.putOnPath(filepath.Dir(bins[0]))
+		w.putOnPath(postgresBin(w.T))
 		// Debian's build wants its socket in /var/run/postgresql, which only its own user can write to.
 		w.runLeavingHome(`initdb --no-sync -D /tmp/data >&2; pg_ctl -D /tmp/data -o '-k /tmp' -w start >&2
 			psql -h /tmp -qc 'create table numbers as select generate_series(1, 100) n' postgres

@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -58,8 +56,7 @@ func (s invocation) initPolicy(force, printOnly bool) error {
 		return err
 	}
 	// The digest is of what was meant: the file could have been changed already.
-	digest := sha256.Sum256([]byte(contents))
-	if err := s.Store.Project(s.Project).Trust(hex.EncodeToString(digest[:])); err != nil {
+	if err := s.Store.Project(s.Project).Trust(policy.Digest([]byte(contents))); err != nil {
 		return fmt.Errorf("wrote %s, but cannot record your trust in it: %w", path, err)
 	}
 	allows := " no host yet"

@@ -60,9 +60,14 @@ func ReadFile(path string, places Places) (File, error) {
 	if err != nil {
 		return File{}, fmt.Errorf("cannot read the policy: %w", err)
 	}
-	digest := sha256.Sum256(data)
 	layer, err := Parse(path, data, places)
-	return File{Path: path, Digest: hex.EncodeToString(digest[:]), Layer: layer}, err
+	return File{Path: path, Digest: Digest(data), Layer: layer}, err
+}
+
+// Digest is what the user's trust in a file is recorded by.
+func Digest(contents []byte) string {
+	sum := sha256.Sum256(contents)
+	return hex.EncodeToString(sum[:])
 }
 
 // readOptional gives an empty file if there is none. A dangling link is an error.
