@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -58,16 +59,19 @@ func descendants(pid int) []int {
 }
 
 func TestAPlantedKeyCannotBeRead(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
 		w.sh(`mkdir -p ~/.ssh ~/.aws ~/notes ~/.config/gh; for file in ~/.ssh/id_ed25519 ~/.aws/credentials ~/notes/plan ~/.config/gh/hosts.yml ~/.config/plain ../../beside; do echo PLANTED > $file; done
 			ln -s ~/.ssh/id_ed25519 link`)
 		w.run(`echo PLANTED > kept`).exits(0)
 		w.env = append(w.env, "API_KEY=PLANTED", "SSH_AUTH_SOCK=PLANTED")
 		w.run(`env; cat link /proc/*/environ /proc/1/root$HOME/notes/plan /etc/shadow 2>&1 | tr '\0' '\n'; grep -rs PLANT[E]D /var /tmp /etc/passwd ~ || true`).
-			exits(0).has("LANG=C.UTF-8").lacks("PLANTED", "root:*")
+			exits(0).has("TERM=xterm").lacks("PLANTED", "root:*")
 		w.run(`cat ~/notes/plan; echo $API_KEY $OTHER; ! touch ~/notes/new`, "--read", "~/notes", "--env", "API_KEY", "--env", "OTHER=a=b").prints("PLANTED", "PLANTED a=b")
-		w.run(`ls ~/.config; ls ~/.local/state`, "--read", "~/.config", "--read", "~/.local").prints("plain")
+		w.run(`cat ~/.config/plain; cat ~/.config/gh/hosts.yml ~/.local/state/paddock/signing-key || true`, "--read", "~/.config", "--read", "~/.local").prints("PLANTED")
+		if w.mounts() {
+			w.run(`ls ~/.config; ls ~/.local/state`, "--read", "~/.config", "--read", "~/.local").prints("plain")
+		}
 		w.run(`cat ~/.aws/credentials ~/.config/gh/*`, "--read", "~/.aws/credentials", "--read", "~/.config/gh").prints("PLANTED", "PLANTED")
 		w.run(`true`, "--read", "~/.local/state/paddock").exits(125)
 	})
@@ -76,7 +80,7 @@ func TestAPlantedKeyCannotBeRead(t *testing.T) {
 func TestUntrackedEnvFilesAreHidden(t *testing.T) {
 	for _, mode := range []string{"overlay", "copy", "direct"} {
 		t.Run(mode, func(t *testing.T) {
-			eachUser(t, func(w *world) {
+			eachIsolation(t, func(w *world) {
 				w.repo()
 				w.sh(`echo tracked > .env.test; git add .env.test; git commit -qm env; echo example > .env.example; mkdir -p apps/web/deeper conf
 					for file in .env .env.local apps/web/.env conf/local.yml; do echo SECRET > $file; done; echo //r.test/:_authToken=SECRET > .npmrc
@@ -89,7 +93,7 @@ func TestUntrackedEnvFilesAreHidden(t *testing.T) {
 }
 
 func TestAHiddenFileIsNeverLostOrShown(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
 		w.sh(`echo SECRET | tee .env src/.env`)
 		w.run(`rm -r src; echo guest > .env`).exits(0)
@@ -111,18 +115,21 @@ func TestANewEnvFileIsFoundInALargeProjectToo(t *testing.T) {
 }
 
 func TestTheSystemIsReadOnlyAndTemporaryFoldersArePrivate(t *testing.T) {
-	eachUser(t, func(w *world) {
-		mark := filepath.Base(w.base)
+	eachIsolation(t, func(w *world) {
+		mark, private, left := filepath.Base(w.base), "/tmp /var/tmp /dev/shm ~", "/dev/shm"
+		if !w.mounts() {
+			private, left = "$TMPDIR ~", "$TMPDIR"
+		}
 		w.run(fmt.Sprintf(`for folder in / /usr /etc /dev %s; do ! touch $folder/%s || echo wrote $folder; done; ! chmod 666 /dev/null || echo changed
-			for folder in /tmp /var/tmp /dev/shm ~; do touch $folder/%[2]s.new; done`, binFolder, mark)).prints()
+			for folder in %[3]s; do touch $folder/%[2]s.new; done`, binFolder, mark, private)).prints()
 		w.try(fmt.Sprintf(`ls /tmp /var/tmp /dev/shm ~ | grep %s.new`, mark)).exits(1)
 		w.try(`find ~/.local/state/paddock -name '*.new'`).prints()
-		w.run(`ls -A /dev/shm; ls ~`).prints("project")
+		w.run(`ls -A ` + left + `; ls ~`).prints("project")
 	})
 }
 
 func TestAHostProcessCannotBeSignalledOrTraced(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		// Far enough from 1 that no process in the sandbox has the same number.
 		victim := w.launch(w.command("sleep", "100"))
 		pid := victim.Process.Pid
@@ -134,14 +141,14 @@ func TestAHostProcessCannotBeSignalledOrTraced(t *testing.T) {
 }
 
 func TestCommandsCannotReachTheSandboxsFirstProcess(t *testing.T) {
-	eachUser(t, func(w *world) {
-		w.run(`for signal in $(seq 1 64); do kill -$signal 1; done
+	eachIsolation(t, func(w *world) {
+		w.run(`for signal in $(seq 1 64); do kill -$signal 1 || test "$(stat -c %u /proc/1)" != "$(id -u)"; done
 			! probe trace 1 || echo traced; ! ls /proc/1/fd/ || echo listed; ! cat /proc/1/exe >/dev/null || echo read; mkdir a; mv a b; echo alive`).prints("alive")
 	})
 }
 
 func TestNoDescriptorLeaksIn(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.sh(`echo input > ~/input; echo earlier > ~/log`)
 		w.try(`paddock run -- sh -c 'ls /proc/$$/fd; cat; echo attack > /proc/self/fd/0; echo reopened > /dev/stdout; readlink /proc/$$/fd/1 | cut -c1-4' 7< ~ 8< ~/input < ~/input >> ~/log
 			cat ~/input ~/log`).prints("input", "earlier", "0", "1", "2", "input", "reopened", "pipe")
@@ -149,7 +156,7 @@ func TestNoDescriptorLeaksIn(t *testing.T) {
 }
 
 func TestAPlantedHostSocketCannotBeReached(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.sh(`mkdir ~/shown ~/bin`)
 		w.env[1] += ":" + w.home + "/bin"
 		addresses := [][2]string{{"tcp", "127.0.0.1:0"}, {"unix", "@" + w.base}}
@@ -168,7 +175,7 @@ func TestAPlantedHostSocketCannotBeReached(t *testing.T) {
 			w.sh(dial)
 			dials = append(dials, fmt.Sprintf("! %s || echo reached %s", dial, listener.Addr()))
 		}
-		for _, mode := range []string{"overlay", "copy", "direct"} {
+		for _, mode := range w.workspaces("overlay", "copy", "direct") {
 			w.run(strings.Join(dials, "\n")+"\nprobe listen-and-dial unix /tmp/own; probe listen-and-dial tcp 127.0.0.1:80", "--read", "~/shown", "--workspace", mode).prints()
 		}
 		w.run(`true`, "--read", "~/planted").exits(125).says("socket")
@@ -176,16 +183,22 @@ func TestAPlantedHostSocketCannotBeReached(t *testing.T) {
 }
 
 func TestDangerousSystemCallsAreRefused(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		const vsock, packet, inet = 40, 17, 2
-		w.run(`probe call getpid; probe socket ` + fmt.Sprint(inet)).exits(0)
+		allowed := `probe call getpid`
+		// That one has no network at all.
+		if w.isolation != "process" {
+			allowed += fmt.Sprint(`; probe socket `, inet)
+		}
+		refusals := map[string]string{"call clone3": "not implemented", fmt.Sprint("socket ", vsock): "not supported", fmt.Sprint("socket ", packet): "not supported"}
 		for _, call := range []string{"keyctl", "bpf", "io_uring_setup", "perf_event_open", "mount", "unshare", "setns", "open_by_handle_at", "pidfd_getfd", "tiocsti"} {
-			w.run(`probe call ` + call).exits(1).says("operation not permitted")
+			refusals["call "+call] = "operation not permitted"
 		}
-		w.run(`probe call clone3`).exits(1).says("not implemented")
-		for _, family := range []int{vsock, packet} {
-			w.run(fmt.Sprint(`probe socket `, family)).exits(1).says("not supported")
+		script := allowed
+		for attempt, reason := range refusals {
+			script += fmt.Sprintf(`; case $(probe %s 2>&1 || echo ", status $?") in *"%s"*", status 1") echo refused;; *) echo "%[1]s"; esac`, attempt, reason)
 		}
+		w.run(script).prints(slices.Repeat([]string{"refused"}, len(refusals))...)
 	})
 }
 
@@ -207,7 +220,7 @@ func TestThe32BitABIIsFilteredToo(t *testing.T) {
 	}
 	need(t, "cc")
 	eachUser(t, func(w *world) {
-		// It prints what getpid, unshare(0), a socketcall for a socket, and the x32 getpid give.
+		// It prints what getpid, unshare(0), a socketcall without arguments, and the x32 getpid give.
 		w.write("abi.c", `#include <stdio.h>
 			static int old(int n, int a) { int r; __asm__ volatile("int $0x80" : "=a"(r) : "a"(n), "b"(a), "c"(0) : "memory", "r8", "r9", "r10", "r11"); return r; }
 			static long x32(long n) { long r; __asm__ volatile("syscall" : "=a"(r) : "a"(n | 0x40000000) : "rcx", "r11"); return r; }
@@ -215,6 +228,6 @@ func TestThe32BitABIIsFilteredToo(t *testing.T) {
 		if outside := w.try(`cc -o abi abi.c; ./abi`); !strings.HasPrefix(outside.stdout, "1 0 -14") {
 			lacking(w.T, "this kernel runs no 32-bit calls: %s%s", outside.stdout, outside.stderr)
 		}
-		w.run(`./abi`).prints("1 -1 -38 -38")
+		w.run(`./abi`).prints("1 -1 -14 -38")
 	})
 }

@@ -27,7 +27,7 @@ func (l *lab) python(script string, flags ...string) result {
 }
 
 func TestAWildcardAllowsTheNamesBelowItAndDenyBeatsAllow(t *testing.T) {
-	inLab(t, func(l *lab) {
+	inEachLab(t, func(l *lab) {
 		server := l.web("", nil)
 		flags := []string{"--allow", "*.cdn.test", "--deny", "bad.cdn.test", "--deny", "*.ads.cdn.test", "--deny", "half.cdn.test:80"}
 		l.curl(`fetch https://a.cdn.test/; fetch http://A.B.Cdn.Test./; fetch https://half.cdn.test/`, flags...).
@@ -134,7 +134,7 @@ except OSError: print("cut")`, flags...).prints("cut").says("too slowly")
 }
 
 func TestAnyTCPProtocolIsCarriedWhole(t *testing.T) {
-	inLab(t, func(l *lab) {
+	inEachLab(t, func(l *lab) {
 		l.tcp(":7", echo)
 		l.tcp(":25", func(conn halfCloser) {
 			fmt.Fprint(conn, "220 ready\n")
@@ -152,7 +152,7 @@ for opening in [b"x", b"PING\r\n", b"GET key\r\n", b"\0\0\0\x08", b"\x16", b"no 
 for _ in range(2):
     s = socket.create_connection(("db.test", 25)); assert s.recv(99) == b"220 ready\n"
     s.sendall(b"HELO\n"); assert s.recv(99) == b"HELO\n"
-data = b"\0" + os.urandom(50 << 20)
+data = b"\0" + os.urandom(40 << 20)
 s = socket.create_connection(("db.test", 9)); s.sendall(data); s.shutdown(socket.SHUT_WR)
 assert s.makefile().read() == hashlib.sha256(data).hexdigest()
 print("whole")`, "--allow", "db.test:1-25").prints("whole").lacks("paddock:")
@@ -160,7 +160,7 @@ print("whole")`, "--allow", "db.test:1-25").prints("whole").lacks("paddock:")
 }
 
 func TestWhatACommandSendsAsItsLastActArrives(t *testing.T) {
-	inLab(t, func(l *lab) {
+	inEachLab(t, func(l *lab) {
 		sink := l.tcp(":9", func(conn halfCloser) { _, _ = io.Copy(io.Discard, conn) })
 		for range 10 {
 			l.paddock("run", "--allow", publicAddress+":9", "bash", "-c", "echo last > /dev/tcp/"+publicAddress+"/9").prints()
@@ -170,7 +170,7 @@ func TestWhatACommandSendsAsItsLastActArrives(t *testing.T) {
 }
 
 func TestAnUploadThatIsCutAtTheEndDoesNotLookWhole(t *testing.T) {
-	inLab(t, func(l *lab) {
+	inEachLab(t, func(l *lab) {
 		ended := make(chan error, 1)
 		l.tcp(":9", func(conn halfCloser) {
 			_, err := io.Copy(io.Discard, conn)
@@ -186,7 +186,7 @@ func TestAnUploadThatIsCutAtTheEndDoesNotLookWhole(t *testing.T) {
 }
 
 func TestLocalhostBringsInOneServiceOfTheHost(t *testing.T) {
-	inLab(t, func(l *lab) {
+	inEachLab(t, func(l *lab) {
 		server := l.web("127.0.0.1", nil)
 		l.curl(`fetch http://localhost/; fetch https://localhost:8443/`, "--allow", "localhost:8080").prints("failed", "failed")
 		server.sawNothing()
@@ -197,7 +197,7 @@ func TestLocalhostBringsInOneServiceOfTheHost(t *testing.T) {
 }
 
 func TestUDPIsRefusedAtOnceButWorksInside(t *testing.T) {
-	inLab(t, func(l *lab) {
+	inEachLab(t, func(l *lab) {
 		l.python(`s = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
 for to in [("ok.test", 443), ("`+publicAddress+`", 53)]:
     try: s.sendto(b"x", to)

@@ -31,7 +31,7 @@ func TestGitStatusIsTheSameInsideAndOut(t *testing.T) {
 func TestCommitsComeBack(t *testing.T) {
 	for _, mode := range []string{"overlay", "copy"} {
 		t.Run(mode, func(t *testing.T) {
-			eachUser(t, func(w *world) {
+			eachIsolation(t, func(w *world) {
 				w.repo()
 				w.sh(`git branch old; git gc -q`)
 				const state = `git symbolic-ref HEAD; git for-each-ref refs/heads; git status --porcelain; git ls-files --stage`
@@ -53,7 +53,7 @@ func TestCommitsComeBack(t *testing.T) {
 }
 
 func TestLookingWithGitIsNoChange(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
 		w.run(`touch a.txt; git status -s; git log -1 --format=%s; git gc -q; git checkout -q main`).prints("first").lacks("kept")
 	})
@@ -75,7 +75,7 @@ func TestTheFirstCommitOfARepositoryComesBack(t *testing.T) {
 
 // Field case 7.
 func TestAHostCommitMadeMeanwhileIsNeverReverted(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
 		w.sh(`git pack-refs --all`)
 		_, resume := w.pause(`echo guest > a.txt; git add a.txt`, `git commit -qm guest; git log --format=%s`, "--name", "work")
@@ -131,7 +131,7 @@ func TestUndoRefusesWhenTheBranchHasMovedOn(t *testing.T) {
 
 // Field case 2.
 func TestCommitInALinkedWorkTree(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
 		w.sh(`git worktree add -q ../linked; echo private > only-in-main`)
 		main := w.project
@@ -212,7 +212,7 @@ func TestTheHostRunsNothingThatTheGuestConfigured(t *testing.T) {
 func TestTokensInGitRemotesStayOutside(t *testing.T) {
 	for _, mode := range []string{"overlay", "copy", "direct"} {
 		t.Run(mode, func(t *testing.T) {
-			eachUser(t, func(w *world) {
+			eachIsolation(t, func(w *world) {
 				w.repo()
 				w.sh(`git remote add origin https://me:TOKEN1@git.test/a.git; git remote add ssh ssh://git@git.test/a.git
 					git config http.https://git.test/.extraheader 'AUTHORIZATION: basic TOKEN2'

@@ -47,30 +47,36 @@ type lab struct {
 // inLab is eachUser for a test of the network. Each run is a process of its own.
 func inLab(t *testing.T, test func(l *lab)) {
 	t.Helper()
+	runEachInLab(t, variants(t, false), test)
+}
+
+// inEachLab is inLab for a test of the conformance suite.
+func inEachLab(t *testing.T, test func(l *lab)) {
+	t.Helper()
+	runEachInLab(t, variants(t, true), test)
+}
+
+func runEachInLab(t *testing.T, all []variant, test func(l *lab)) {
 	t.Parallel()
-	run := func(name string, newUser func(*testing.T) *world) {
-		t.Run(name, func(t *testing.T) {
+	for _, v := range all {
+		t.Run(v.name, func(t *testing.T) {
 			if os.Getenv(labVariable) == "" {
-				runInLab(t)
+				runInLab(t, sharedVariable+"="+strings.Join(sharedFor(t, v.name), "\n"))
 			} else {
-				test(newLab(newUser(t)))
+				test(newLab(v.newWorld(t)))
 			}
 		})
 	}
-	if os.Geteuid() == 0 {
-		run("root", func(t *testing.T) *world { return newWorld(t, nil) })
-	}
-	run("user", ordinaryWorld)
 }
 
-func runInLab(t *testing.T) {
+func runInLab(t *testing.T, env ...string) {
 	need(t, "ip")
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
 	command := exec.CommandContext(t.Context(), self, "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
-	command.Env = append(os.Environ(), labVariable+"="+binFolder)
+	command.Env = slices.Concat(os.Environ(), env, []string{labVariable + "=" + binFolder})
 	attributes := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
 	if uid, gid := os.Geteuid(), os.Getegid(); uid != 0 {
 		attributes.Cloneflags |= unix.CLONE_NEWUSER

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Every hog here is bounded by itself, in case the limit fails.
@@ -21,39 +22,43 @@ func (w *world) struck(script, limit, value string, status int) {
 }
 
 func TestAMemoryHogIsEnded(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.run(`probe hog 20 0`, "--memory", "100M").exits(0)
 		w.struck(`probe hog 300 30`, "memory", "100M", 137)
 		w.struck(`for i in 1 2 3 4 5 6; do probe hog 50 30 & done; wait; sleep 30`, "memory", "100 MiB", 137)
-		w.struck(`head -c 90M /dev/zero > /dev/shm/file; probe hog 90 30`, "memory", "100mb", 137)
+		// Otherwise /dev/shm is on the disk.
+		if w.mounts() {
+			w.struck(`head -c 90M /dev/zero > /dev/shm/file; probe hog 90 30`, "memory", "100mb", 137)
+		}
 	})
 }
 
 func TestAForkBombIsStopped(t *testing.T) {
-	eachUser(t, func(w *world) {
-		const bomb = `bomb() { if [ $1 -gt 0 ]; then bomb $(($1 - 1)) & bomb $(($1 - 1)) & fi; sleep $2; wait; }; bomb `
+	eachIsolation(t, func(w *world) {
+		const bomb = `bomb() { if [ $1 -gt 0 ]; then bomb $(($1 - 1)) $2 & bomb $(($1 - 1)) $2 & fi; sleep $2; wait; }; bomb `
 		w.run(bomb+`2 0`, "--pids", "40").exits(0).lacks("limit")
 		r, report := w.reported(`echo saved > work; `+bomb+`8 3`, "--pids", "40")
 		r.says("process limit of 40").check(slices.Contains(report.LimitsReached, "pids"), "want the limit in the report")
 		w.paddock("diff").has("+saved")
 		// However quick it is, it cannot have many more than its limit.
-		most, _ := strconv.Atoi(w.run(`sh -c 'for i in $(seq 400); do sleep 9 & done' 2>/dev/null || true; set -- /proc/[0-9]*; echo $#`, "--pids", "40").output())
+		most, _ := strconv.Atoi(w.run(`sh -c 'for i in $(seq 400); do sleep 9 & done' 2>/dev/null || true; n=0; for p in /proc/[0-9]*; do read line < $p/stat && n=$((n + 1)); done 2>/dev/null; echo $n`, "--pids", "40").output())
 		w.equal(fmt.Sprint(most, " processes are about the limit"), most <= 40+64, true)
 	})
 }
 
 func TestADiskFillerIsEnded(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		fill := func(folder string) string {
 			return fmt.Sprintf(`mkdir -p %s; for i in $(seq 60); do head -c 1M /dev/zero > %[1]s/$i; done`, folder)
 		}
-		w.run(fill("/tmp"), "--disk", "100M").exits(0)
+		const start = "tmp=${TMPDIR:-/tmp}; "
+		w.run(start+fill("$tmp"), "--disk", "100M").exits(0)
 		for _, script := range []string{
-			fill("filled"), fill("/tmp"), fill("~/.cache"), `head -c 60M /dev/zero > one`, `exec fallocate -l 60M one`,
-			`mkdir -m 300 /tmp/shut; ` + fill("/tmp/shut"),
-			`exec 3>/tmp/a 4>/tmp/b 5>/tmp/c; rm /tmp/a /tmp/b /tmp/c; for fd in 3 4 5; do head -c 9M /dev/zero >&$fd; done`,
+			fill("filled"), fill("$tmp"), fill("~/.cache"), `head -c 60M /dev/zero > one`, `exec fallocate -l 60M one`,
+			`mkdir -m 300 $tmp/shut; ` + fill("$tmp/shut"),
+			`exec 3>$tmp/a 4>$tmp/b 5>$tmp/c; rm $tmp/a $tmp/b $tmp/c; for fd in 3 4 5; do head -c 9M /dev/zero >&$fd; done`,
 		} {
-			w.struck(script+"; sleep 30", "disk", "10M", 137)
+			w.struck(start+script+"; sleep 30", "disk", "10M", 137)
 		}
 	})
 }
@@ -71,16 +76,18 @@ func TestTheDiskLimitCountsOnlyWhatTheSandboxAdds(t *testing.T) {
 }
 
 func TestABusyLoopIsEnded(t *testing.T) {
-	eachUser(t, func(w *world) {
-		w.run(`sleep 0.6`, "--cpu-time", "500ms").exits(0)
-		w.struck(`probe spin 30000`, "cpu_time", "500ms", 124)
-		w.struck(`for i in $(seq 300); do probe spin 50; done >/dev/null`, "cpu_time", "500ms", 124)
-		w.struck(`probe spin 30000`, "timeout", "2s", 124)
+	eachIsolation(t, func(w *world) {
+		limit := w.atLeast(500 * time.Millisecond).Milliseconds()
+		value := fmt.Sprint(limit, "ms")
+		w.run(fmt.Sprint(`sleep `, float64(limit+100)/1000), "--cpu-time", value).exits(0)
+		w.struck(`probe spin 60000`, "cpu_time", value, 124)
+		w.struck(`for i in $(seq 300); do probe spin 50; done >/dev/null`, "cpu_time", value, 124)
+		w.struck(`probe spin 60000`, "timeout", fmt.Sprint(4*limit, "ms"), 124)
 	})
 }
 
 func TestABusyLoopGetsOnlyItsShare(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		used, err := strconv.Atoi(w.run(`probe spin 2000`, "--cpus", "0.1").exits(0).output())
 		w.must(err)
 		w.equal(fmt.Sprintf("%d ms in 2 s is about a tenth of a core", used), used > 0 && used < 500, true)
@@ -129,7 +136,7 @@ func TestRootsLimitsAreEnforcedAndLeaveNoCgroup(t *testing.T) {
 func TestDoctorTriesEachControl(t *testing.T) {
 	eachUser(t, func(w *world) {
 		r := w.paddock("doctor").exits(0).lacks("FAIL", "absent")
-		for _, control := range []string{"files", "network", "syscalls", "privileges", "memory", "pids", "cpus", "cpu_time", "disk", "disk_io", "timeout", "gateway"} {
+		for _, control := range []string{"files", "network", "syscalls", "privileges", "commands", "memory", "pids", "cpus", "cpu_time", "disk", "disk_io", "timeout", "gateway"} {
 			r.has("ok    " + control + " ")
 		}
 		w.equal("sandboxes on record", len(w.list()), 0)

@@ -1,24 +1,26 @@
-// Package test drives the real paddock program as its users do. It is the conformance suite:
-// it says what a sandbox does, not how.
+// Package test drives the real paddock program as its users do. It says what a sandbox does, not how.
 //
 // Run by root, every test that starts with eachUser runs twice: as root, and as an ordinary user.
-// So does one that starts with inLab, in a network namespace of its own.
+// So does one that starts with inLab, in a network namespace of its own. isolation_test.go describes the conformance suite.
 // A test that lacks a tool skips, or with CI=true fails. Tests marked slow need PADDOCK_SLOW=1.
 package test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
+	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
-// binFolder holds paddock, and the probe that tests run inside a sandbox. Any user can read it.
+// binFolder holds paddock, its companion, and the probe that tests run inside a sandbox. Any user can read it.
 var binFolder string
 
 func TestMain(m *testing.M) {
@@ -34,20 +36,66 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	defer files.RemoveAll(binFolder) //nolint:errcheck // It is only a temporary folder.
+	defer files.RemoveAll(binFolder)      //nolint:errcheck // It is only a temporary folder.
+	defer files.RemoveAll(sharedFolder()) //nolint:errcheck // So is this.
+	defer runAtExit()
 	m.Run()
+}
+
+// sharedFolder has what is made once for many tests. It is where the worlds are, and any user can enter it.
+func sharedFolder() string { return filepath.Join("/var/tmp", filepath.Base(binFolder)+"-shared") }
+
+var (
+	// fixtures maps a name to its *fixture.
+	fixtures  sync.Map
+	exitMutex sync.Mutex
+	exitSteps []func()
+)
+
+type fixture struct {
+	sync.Mutex
+	made  bool
+	value any
+}
+
+// once gives what build made for the first test that asked. If that test ended in it, the next tries again.
+func once[T any](t *testing.T, name string, build func(*testing.T) T) T {
+	entry, _ := fixtures.LoadOrStore(name, &fixture{})
+	f := entry.(*fixture)
+	f.Lock()
+	defer f.Unlock()
+	if !f.made {
+		f.value, f.made = build(t), true
+	}
+	return f.value.(T)
+}
+
+// atExit has a step run after the last test.
+func atExit(step func()) {
+	exitMutex.Lock()
+	defer exitMutex.Unlock()
+	exitSteps = append(exitSteps, step)
+}
+
+func runAtExit() {
+	for _, step := range slices.Backward(exitSteps) {
+		step()
+	}
 }
 
 func build() (err error) {
 	if binFolder, err = os.MkdirTemp("", "paddock-bin-"); err != nil {
 		return err
 	}
-	command := exec.Command("go", "build", "-o", binFolder+"/", "../cmd/paddock", "./probe")
+	if err := cmp.Or(os.Mkdir(sharedFolder(), 0o755), os.Chmod(sharedFolder(), 0o755)); err != nil {
+		return err
+	}
+	command := exec.Command("go", "build", "-o", binFolder+"/", "../cmd/...", "./probe")
 	command.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)
 	}
-	for _, path := range []string{binFolder, filepath.Join(binFolder, "paddock"), filepath.Join(binFolder, "probe")} {
+	for _, path := range []string{binFolder, filepath.Join(binFolder, "paddock"), filepath.Join(binFolder, "paddock-companion"), filepath.Join(binFolder, "probe")} {
 		if err := os.Chmod(path, 0o755); err != nil {
 			return err
 		}

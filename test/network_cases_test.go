@@ -87,7 +87,7 @@ action = 'deny'
 
 // Field case 27.
 func TestOnlyAHostWithRulesIsOpenedAndItsCertificatePassesStrictChecks(t *testing.T) {
-	inLab(t, func(l *lab) {
+	inEachLab(t, func(l *lab) {
 		l.useSystemTools("openssl")
 		server := l.web("", nil)
 		// A common name holds at most 64 characters.
@@ -275,7 +275,7 @@ func TestAChangedDNSAnswerIsFollowed(t *testing.T) {
 
 // Field case 30.
 func TestADeniedNameIsLoggedAndNeverShownToTheHostsResolver(t *testing.T) {
-	inLab(t, func(l *lab) {
+	inEachLab(t, func(l *lab) {
 		l.useSystemTools("curl", "node")
 		server := l.web("", nil)
 		flags := []string{"--allow", "ok.test", "--allow", "*.cdn.test", "--deny", "*.bad.cdn.test"}
@@ -300,7 +300,7 @@ func TestADeniedNameIsLoggedAndNeverShownToTheHostsResolver(t *testing.T) {
 
 // Field case 31.
 func TestARuleForOnePortOpensNoOtherPortAndNoBareAddress(t *testing.T) {
-	inLab(t, func(l *lab) {
+	inEachLab(t, func(l *lab) {
 		server, other := l.web("", nil), l.tcp(":22", echo)
 		l.point("ok.test", publicAddress, publicAddress6)
 		need(l.T, "curl")

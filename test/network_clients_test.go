@@ -108,6 +108,9 @@ func (l *lab) serveSSH() *mock {
 	return l.tcp(":22", serve)
 }
 
+// mayPush lifts the built-in question, so that a push gets as far as the gateway.
+const mayPush = "--allow-command=git push"
+
 // pushLarge pushes more than git sends in one piece, and reads it back.
 const pushLarge = `cd /tmp/clone; cat served; head -c 2000000 /dev/urandom > large; git add large; git commit -qm large; git push -q
 	git clone -q "$(git remote get-url origin)" /tmp/again; cmp large /tmp/again/large; echo pushed`
@@ -119,7 +122,7 @@ func TestGitClonesAndPushesOverSSH(t *testing.T) {
 		const clone = `export GIT_SSH_COMMAND="ssh -F $PWD/ssh/config"; git clone -q git@git.test:repo.git /tmp/clone; `
 		l.run(clone, "--allow", "git.test").fails().says("--allow git.test:22")
 		sshd.sawNothing()
-		l.run(clone+pushLarge, "--allow", "git.test:22").prints("from the server", "pushed").lacks("paddock:")
+		l.run(clone+pushLarge, mayPush, "--allow", "git.test:22").prints("from the server", "pushed").lacks("paddock:")
 	})
 }
 
@@ -130,7 +133,7 @@ func TestGitClonesAndPushesOverHTTPS(t *testing.T) {
 		const clone = `git clone -q https://git.test/repo.git /tmp/clone; `
 		l.run(clone, "--allow", "other.test").fails().says("--allow git.test")
 		server.sawNothing()
-		l.run(clone+pushLarge, "--allow", "git.test").prints("from the server", "pushed").lacks("paddock:")
+		l.run(clone+pushLarge, mayPush, "--allow", "git.test").prints("from the server", "pushed").lacks("paddock:")
 	})
 }
 
@@ -151,7 +154,7 @@ func TestGitLogsInWithASecretThatItNeverSees(t *testing.T) {
 		for _, r := range server.take() {
 			l.equal("the credential that arrived", r.Header.Get("Authorization"), "")
 		}
-		l.run(`git clone -q https://me:$TOKEN@git.test/repo.git /tmp/clone; `+pushLarge+`; cat .git/config`, flag).
+		l.run(`git clone -q https://me:$TOKEN@git.test/repo.git /tmp/clone; `+pushLarge+`; cat .git/config`, flag, mayPush).
 			exits(0).has("from the server\npushed\n", "https://me:").lacks(madeUpToken, "paddock:")
 	})
 }
@@ -161,7 +164,7 @@ func TestARuleLetsGitFetchButNotPush(t *testing.T) {
 		server := l.web("", l.gitOverHTTP().ServeHTTP)
 		flag := l.policy("[network]\nallow = ['git.test']\n[[network.rule]]\nhost = 'git.test'\npath = '/**/git-receive-pack'\naction = 'deny'")
 		l.run(`git clone -q https://git.test/repo.git /tmp/clone; cd /tmp/clone; git commit -qm second --allow-empty
-			git push -q || echo refused; git fetch -q; git log --format=%s origin/main`, flag).
+			git push -q || echo refused; git fetch -q; git log --format=%s origin/main`, flag, mayPush).
 			prints("refused", "first").says("403", "refused POST /repo.git/git-receive-pack")
 		l.equal("a push arrived", slices.ContainsFunc(server.take(), func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "receive-pack") }), false)
 	})

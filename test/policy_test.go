@@ -17,7 +17,7 @@ func TestBadInputIsNamedAndNothingRuns(t *testing.T) {
 			"--pids 1.5":             "whole number",
 			"--workspace overlya":    `did you mean "overlay"?`,
 			"--changes maybe":        "--changes",
-			"--isolation gvisor":     "--isolation",
+			"--isolation gvisr":      "--isolation",
 			"--allow example.test:0": "a port is a number",
 			"--read /no/such":        "/no/such does not exist",
 			"--read /":               "--read",
@@ -111,5 +111,30 @@ func TestShellsCompleteCommandsFlagsAndSandboxes(t *testing.T) {
 func TestStateIsPrivate(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.try(`mkdir -m 755 ~/state; PADDOCK_HOME=~/state paddock run -- true; XDG_STATE_HOME=~/xdg paddock run -- true; stat -c %a ~/state ~/xdg/paddock`).prints("700", "700")
+	})
+}
+
+func TestOnlyTheUsersOwnFileSpeaksForTheUser(t *testing.T) {
+	eachUser(t, func(w *world) {
+		for _, policy := range []string{"[approval]\ncommand = 'echo once'\n", "[[always]]\nallow = 'command git push'\n"} {
+			w.write("paddock.toml", policy)
+			w.run(`echo RAN`, "--policy", "paddock.toml").exits(125).says("only your own file").lacks("RAN")
+			w.paddock("policy", "trust").fails().says("only your own file")
+			w.sh(`mkdir -p ~/.config/paddock; mv paddock.toml ~/.config/paddock/policy.toml; paddock policy check ~/.config/paddock/policy.toml`)
+			w.run(`echo RAN`).prints("RAN")
+		}
+	})
+}
+
+func TestAProjectAddsCommandRulesFreelyAndLiftsThemOnlyWhenTrusted(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.write("paddock.toml", "[Commands]\r\nask = ['python3 manage.py  migrate']\r\ndeny = ['/usr/bin/id -u']\r\n[approval]\r\ntimeout = '90 s'\r\n")
+		w.paddock("policy", "check").prints("commands.ask = manage.py migrate", "commands.deny = id -u", "approval.timeout = 1m30s")
+		w.run(`id -g >/dev/null && id -u`).exits(126).says("commands.deny = id -u", "paddock.toml:3")
+
+		w.write("paddock.toml", "[commands]\nallow = ['git push']\n")
+		w.run(`echo RAN`).exits(125).says("line 2: commands.allow = git push", "paddock policy trust")
+		w.paddock("policy", "trust").exits(0)
+		w.run(`echo RAN`).prints("RAN")
 	})
 }

@@ -11,11 +11,15 @@ import (
 )
 
 func TestExitStatusesAreHonest(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.sh(`echo 'echo no shebang' > script; echo '#!/no/such/interpreter' > orphan; chmod +x script orphan; touch plain`)
 		w.run(`exit 42`).exits(42)
 		w.run(`kill -SEGV $$`).exits(139)
-		w.paddock("run", "no-such-program").exits(127).says("no-such-program", "not found")
+		where := "not on the host"
+		if w.getenv("PADDOCK_IMAGE") != "" {
+			where = "the programs of the image"
+		}
+		w.paddock("run", "no-such-program").exits(127).says("no-such-program", "not found", where)
 		w.paddock("run", "./orphan").exits(127).says("interpreter")
 		w.paddock("run", "./plain").exits(126).says("permission denied")
 		w.paddock("run", "./script").prints("no shebang")
@@ -31,27 +35,32 @@ func TestFlagsAfterTheCommandAreTheCommands(t *testing.T) {
 }
 
 func TestTheUmaskCarriesOver(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
 		w.try(`umask 077; paddock run --changes apply -- sh -c 'umask; touch new; git status -s'; stat -c %a new`).prints("0077", "?? new", "600")
 	})
 }
 
 func TestStreamsStayApartOrInOrder(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		r := w.try(`echo in | paddock run -- sh -c 'cat; echo err >&2'`).prints("in")
 		w.equal("stderr", r.stderr, "err\n")
 		w.try(`paddock run -- sh -c 'for i in $(seq 200); do echo $i; echo $i >&2; done' 2>&1 | uniq | wc -l`).prints("200")
 		w.try(`echo 'echo from a shell' | paddock run`).prints("from a shell")
 		w.try(`{ paddock run -- yes || echo $? >&2; } | head -1`).prints("y").says("141")
 		w.try(`paddock run -- echo lost > /dev/full`).exits(125).says("output was lost")
+	})
+}
+
+func TestInputThatACommandDidNotReadIsLeftForTheNext(t *testing.T) {
+	eachUser(t, func(w *world) {
 		w.try(`seq 3 > ../list; while read n; do paddock run -- echo $n; done < ../list`).prints("1", "2", "3")
 	})
 }
 
 // Field case 15.
 func TestALeftoverChildDoesNotHoldTheRun(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		// It would outlast the test's patience.
 		w.run(`sleep 999 & echo hi`).prints("hi")
 	})
@@ -64,11 +73,12 @@ func TestNoProcessOutlivesTheSandbox(t *testing.T) {
 		status int
 	}{"SIGTERM": {syscall.SIGTERM, 143}, "SIGHUP": {syscall.SIGHUP, 129}, "SIGKILL": {syscall.SIGKILL, -1}, "time limit": {0, 124}} {
 		t.Run(name, func(t *testing.T) {
-			eachUser(t, func(w *world) {
-				flags := map[bool][]string{true: {"--timeout", "3s"}}[end.signal == 0]
+			eachIsolation(t, func(w *world) {
+				flags := map[bool][]string{true: {"--timeout", w.atLeast(3 * time.Second).String()}}[end.signal == 0]
 				p, _ := w.pause(`echo saved > work; setsid sh -c 'trap "" TERM HUP; sleep 200' & (sleep 200 &); trap 'exit 0' TERM HUP`, "", flags...)
-				w.eventually(func() bool { return len(descendants(p.Process.Pid)) >= 4 }, "the children")
-				family := descendants(p.Process.Pid)
+				// A machine's processes are none of the host's, and go with its monitor.
+				w.eventually(func() bool { return len(p.family()) >= 4 || w.isolation == "microvm" }, "the children")
+				family := p.family()
 				w.must(p.Process.Signal(end.signal))
 				p.wait().exits(end.status)
 				for _, pid := range family {
@@ -92,7 +102,7 @@ func TestOrphansAreReaped(t *testing.T) {
 }
 
 func TestACommandDecidesWhatAnInterruptMeans(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		p, _ := w.pause(`trap 'echo cleaned up; exit 5' INT`, "")
 		w.must(p.Process.Signal(syscall.SIGINT))
 		p.wait().exits(5).has("cleaned up")
@@ -103,13 +113,13 @@ func TestACommandDecidesWhatAnInterruptMeans(t *testing.T) {
 }
 
 func TestSuspendingPaddockSuspendsTheSandbox(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		p, resume := w.pause("", "echo resumed")
 		isStopped := func(pid int) bool {
 			stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 			return strings.Contains(string(stat), ") T ")
 		}
-		shell := descendants(p.Process.Pid)[1]
+		shell := p.family()[1]
 		w.must(p.Process.Signal(syscall.SIGTSTP))
 		w.eventually(func() bool { return isStopped(p.Process.Pid) && isStopped(shell) }, "both to stop")
 		w.must(p.Process.Signal(syscall.SIGCONT))
@@ -132,28 +142,32 @@ func TestAGigabyteReachesASlowReaderInFlatMemory(t *testing.T) {
 	output, err := command.StdoutPipe()
 	w.must(err)
 	p := w.launch(command)
-	var total int64
+	var total, peak int64
 	for err == nil {
 		time.Sleep(50 * time.Millisecond)
 		var n int64
 		n, err = io.CopyN(io.Discard, output, size/32)
 		total += n
+		// The figure from wait would include this test's own memory, which a child has until it execs.
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
+		if _, rest, found := strings.Cut(string(status), "VmHWM:"); found {
+			_, _ = fmt.Sscan(rest, &peak)
+		}
 	}
 	p.wait().exits(0)
 	w.equal("bytes delivered", total, int64(size))
-	peak := p.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10
-	w.equal(fmt.Sprintf("a peak of %d MiB is small", peak), peak < 64, true)
+	w.equal(fmt.Sprintf("a peak of %d KiB is small", peak), peak > 0 && peak < 64<<10, true)
 }
 
 func TestExecAndStop(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
-		p, _ := w.pause(`echo shared > /tmp/note`, "", "--name", "box", "--env", "GIVEN=yes")
+		p, _ := w.pause(`echo shared > ${TMPDIR:-/tmp}/note`, "", "--name", "box", "--env", "GIVEN=yes")
 		w.equal("state", w.list()[0].State, "running")
 		w.paddock("diff").fails().says("still running")
 		w.run(`true`, "--name", "box").exits(125).says("running")
-		w.try(`cd src; echo in | paddock exec box sh -c 'cat /tmp/note - main.c; echo $GIVEN; touch by-exec; grep NoNewPrivs /proc/self/status; sleep 200 &'`).
-			prints("shared", "in", "code", "yes", "NoNewPrivs:\t1")
+		w.try(`cd src; echo in | paddock exec box sh -c 'cat ${TMPDIR:-/tmp}/note - main.c; echo $GIVEN; touch by-exec; probe no-new-privileges; sleep 200 &'`).
+			prints("shared", "in", "code", "yes", "1")
 		w.paddock("exec", w.list()[0].ID, "--", "sh", "-c", "exit 9").exits(9)
 		w.paddock("exec", "box", "no-such-program").exits(127)
 		w.paddock("exec", "nobox", "true").exits(125).says("nobox")
@@ -177,7 +191,7 @@ func TestExecAndStop(t *testing.T) {
 }
 
 func TestStopEndsACommandThatIgnoresIt(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		p, _ := w.pause(`trap '' TERM`, "")
 		w.paddock("stop").exits(0)
 		p.wait().exits(143)

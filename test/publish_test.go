@@ -47,7 +47,7 @@ func (l *lab) isClosed(addresses ...string) {
 
 // Field case 32.
 func TestAPublishedPortAnswersOnLoopbackOnlyAndOnlyDuringTheRun(t *testing.T) {
-	inLab(t, func(l *lab) {
+	inEachLab(t, func(l *lab) {
 		l.useSystemTools("python3")
 		_, resume := l.pause(devServers+`serve 127.0.0.1 3000; serve ::1 3001; serve 0.0.0.0 3002; serve 0.0.0.0 3003`, ``,
 			"--publish", "3000", "--publish", "3001", l.policy("[network]\npublish = [3002]"))

@@ -7,7 +7,7 @@ import (
 )
 
 func TestChangesWaitForApplyAndCanBeUndone(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
 		before := w.tree()
 		w.run(`echo more >> a.txt; rm b.txt; echo new > c.txt`).exits(0).says("kept 3 changed files")
@@ -27,7 +27,7 @@ func TestChangesWaitForApplyAndCanBeUndone(t *testing.T) {
 }
 
 func TestRemovingTheProjectInsideLeavesTheHosts(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
 		before := w.tree()
 		w.run(`rm -rf ./* ./.git ./.gitignore; ls -A`).prints().says("deleted the repository")
@@ -61,7 +61,7 @@ func TestEveryKindOfChangeComesBackAndGoesAgain(t *testing.T) {
 	for _, mode := range []string{"overlay", "copy"} {
 		for _, git := range []string{"git", "nogit"} {
 			t.Run(mode+"-"+git, func(t *testing.T) {
-				eachUser(t, func(w *world) {
+				eachIsolation(t, func(w *world) {
 					w.sh(beforeEveryKind)
 					if git == "git" {
 						w.sh(`git init -q && git add -A && git commit -qm first`)
@@ -94,8 +94,12 @@ func TestGitAppliesThePatch(t *testing.T) {
 }
 
 func TestFilesThatOnlyTheirOwnerCouldOpenComeBack(t *testing.T) {
-	eachUser(t, func(w *world) {
-		w.run(`mkdir shut; echo secret > shut/file; chmod 000 shut/file shut; mkfifo pipe`).exits(0).says("1 socket or named pipe")
+	eachIsolation(t, func(w *world) {
+		r := w.run(`mkdir shut; echo secret > shut/file; chmod 000 shut/file shut; mkfifo pipe`).exits(0)
+		// gVisor keeps a named pipe in its own memory.
+		if w.isolation != "gvisor" {
+			r.says("1 socket or named pipe")
+		}
 		w.paddock("diff").has("+secret")
 		w.paddock("apply").exits(0)
 		w.try(`stat -c %a shut; chmod 700 shut; stat -c %a shut/file; chmod 600 shut/file; cat shut/file; ls`).prints("0", "0", "secret", "shut")
@@ -169,7 +173,7 @@ func TestAConflictChangesNothingAndLosesNeitherSide(t *testing.T) {
 	} {
 		for _, when := range []string{"during", "after", "during-copy"} {
 			t.Run(name+" "+when, func(t *testing.T) {
-				eachUser(t, func(w *world) {
+				eachIsolation(t, func(w *world) {
 					w.repo()
 					w.sh(`mkdir ../other; echo edoc > ../other/main.c`)
 					flags := map[bool][]string{true: {"--workspace", "copy"}}[when == "during-copy"]
@@ -279,7 +283,7 @@ func TestFilesThatTheHostTrustsAreHeld(t *testing.T) {
 
 // Field case 11.
 func TestLinksOutOfTheTreeAreNeverFollowed(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
 		w.sh(`mkdir ~/outside; echo private > ~/outside/main.c; ln -s ../outside door; ln -s ../outside/main.c window`)
 		w.run(`rm -r src; ln -s ~/outside src; ln -s ~/outside/main.c leak
@@ -294,7 +298,7 @@ func TestLinksOutOfTheTreeAreNeverFollowed(t *testing.T) {
 
 // Field case 9.
 func TestAppliedFilesBelongToTheUser(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
 		w.run(`mkdir new; echo x > new/file; ln -s file new/link; echo y > a.txt; git add -A; git commit -qm more`, "--changes", "apply").exits(0)
 		w.try(`find . ! -user "$(id -u)" -o ! -group "$(id -g)"; cat new/link`).prints("x")

@@ -132,7 +132,7 @@ func TestAReplyThatRepeatsASecretIsMasked(t *testing.T) {
 }
 
 func TestARealSecretIsNowhereInTheGuestOrInAnyLog(t *testing.T) {
-	inLab(t, func(l *lab) {
+	inEachLab(t, func(l *lab) {
 		server := l.web("", nil)
 		l.withSecret()
 		l.env = append(l.env, "GOPROXY=https://mirror.test/"+realValue)
@@ -157,7 +157,9 @@ func TestARealSecretIsNowhereInTheGuestOrInAnyLog(t *testing.T) {
 		r, _ := l.reported(fetch + `for value in $FROM_FILE $FROM_COMMAND $RENAMED; do fetch -H "Authorization: $value" https://api.test/; done > /dev/null
 			fetch https://no.test/ > /dev/null; env | grep -c placeholder; cat /etc/paddock/* | grep 'PRIVATE KEY' || true
 			` + search + `printf 'made-up-9f8%s' e > /tmp/planted; ` + search)
-		r.prints("3", "/tmp/planted", "/var/tmp/planted").lacks(realValue)
+		// In a container those two are one folder.
+		r.stdout = strings.TrimSuffix(r.stdout, "/var/tmp/planted\n")
+		r.prints("3", "/tmp/planted").lacks(realValue)
 		l.equal("what arrived", server.headers("Authorization"), realValue+"-file\n"+realValue+"-command\n"+realValue)
 		l.paddock("policy", "check", l.home+"/.config/paddock/policy.toml").exits(0).has("FROM_COMMAND").lacks(realValue)
 		l.try(`grep -rl made-up-9f8e ~/.local/state ../../report.json`).exits(1)
@@ -165,7 +167,8 @@ func TestARealSecretIsNowhereInTheGuestOrInAnyLog(t *testing.T) {
 		// Process 1 is out of the guest's reach, but not of the test's, if that is root.
 		if os.Geteuid() == 0 {
 			p, resume := l.pause("", "")
-			for _, pid := range strings.Fields(l.sh(fmt.Sprintf("cat /proc/%d/task/*/children", p.Process.Pid))) {
+			// Under an engine it is no child of the supervisor's.
+			for _, pid := range append(strings.Fields(l.sh(fmt.Sprintf("cat /proc/%d/task/*/children", p.Process.Pid))), fmt.Sprint(p.family()[0])) {
 				l.equal("the value in process 1's memory", memoryHolds(l.T, pid, realValue), false)
 			}
 			l.equal("the value in the supervisor's memory", memoryHolds(l.T, fmt.Sprint(p.Process.Pid), realValue), true)

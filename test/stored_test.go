@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // testdata/stored has a state folder from each released format version, with "@HOME@" for the home
@@ -53,4 +55,54 @@ func TestWhatFormatVersion1StoredStillOpens(t *testing.T) {
 	w.try(`git status --porcelain; git log --format=%s; cat link build/a.o`).prints("?? .envrc", "guest", "first", "one", "more", "o")
 	w.env = append(w.env, "GIVEN=trusted")
 	w.run(`echo $GIVEN`).prints("trusted")
+}
+
+// testdata/stored/2 is of the first release that kept a record. Its receipts cover its paths, so it was
+// made and is opened at /home/user. Beside the state it has the user's policy.toml, and signer.pem in the place
+// of the signing key. It was made from recordedProject, with `echo always` as the approval command, by:
+//
+//	paddock policy trust
+//	paddock run --name old -- true; paddock gc
+//	paddock run --name recorded -- sh -c "$recordedScript"
+//	paddock apply recorded a.txt
+const (
+	recordedProject = storedProject + `
+		printf '%s\n' '[network]' 'allow = ["api.test"]' 'ask = ["db.test:5432"]' '[commands]' 'ask = ["uname"]' 'deny = ["nproc"]' 'allow = ["git push"]' \
+			'[approval]' 'timeout = "1m"' '[record]' 'trace = false' 'stop_on = ["mining"]' >> paddock.toml`
+	recordedScript = `uname; nproc; getent hosts refused.test; bash -c 'echo hello > /dev/tcp/203.0.113.20/25'
+		echo more >> a.txt; echo '{"scripts": {"postinstall": "make"}}' > package.json; git add a.txt package.json; git commit -qm guest
+		echo '#!/bin/sh' > tool; chmod +x tool`
+)
+
+// moveHome makes the home folder /home/user, which only the lab's own mounts allow.
+func (l *lab) moveHome() {
+	l.must(os.Rename(l.home, l.base+"/user"))
+	l.must(unix.Mount(l.base, "/home", "", unix.MS_BIND, ""))
+	l.home, l.project, l.env = "/home/user", "/home/user/project", append(l.env, "HOME=/home/user")
+}
+
+func TestWhatTheFirstReleaseWithARecordStoredStillVerifies(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.moveHome()
+		l.sh(recordedProject + "; echo more >> a.txt")
+		l.restore("2")
+		l.sh(`cd ` + stateFolder + `; mkdir -p ~/.config/paddock; mv policy.toml ~/.config/paddock; mv signer.pem ~`)
+		const key = "--key=/home/user/signer.pem"
+		l.paddock("verify", "recorded", key).exits(0).has("intact and complete", "the kept changes match")
+		l.paddock("verify", "old", key).exits(0)
+		l.paddock("receipt", "recorded").exits(0).has("record.stop_on = mining", "1 approved", "apply 1 path")
+		l.paddock("log", "recorded", "--denied").exits(0).has("nproc", "refused.test", "203.0.113.20:25")
+		l.paddock("why", "recorded").exits(0).has("refused.test")
+		l.equal("the refusals", len(l.list()[0].Network.Refused), 2)
+		l.paddock("diff", "--findings", "recorded").exits(0).has("serious  package.json:1", "notice   tool:1")
+		l.try(`cp -r ` + folderOf("recorded") + ` ~/copy; sed -i 3d ~/copy/record.jsonl; paddock verify ~/copy ` + key).exits(3)
+
+		l.paddock("undo", "recorded").exits(0)
+		l.paddock("apply", "recorded").exits(4)
+		l.paddock("apply", "recorded", "--held").exits(0)
+		l.try(`git status --porcelain; git log --format=%s`).prints(" M paddock.toml", "?? tool", "guest", "first")
+
+		l.run(`uname; nproc || echo $?`).prints("Linux", "126")
+		l.equal("the questions after an answer of always", len(l.logged("--kind", "ask")), 0)
+	})
 }

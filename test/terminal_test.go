@@ -61,7 +61,7 @@ func (t *terminal) lineMode() bool {
 // Field case 14.
 func TestAShellInsideHasARealTerminal(t *testing.T) {
 	need(t, "bash")
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		term := w.onTerminal("run", "--env", "PS1=ready> ", "--", "bash", "--norc").expect("ready> ")
 		w.eventually(func() bool { return !term.lineMode() }, "raw mode")
 		term.send("stty size > /dev/tty\r").expect("24 80")
@@ -88,7 +88,7 @@ func TestTheTerminalIsRestoredAfterAnAbruptEnd(t *testing.T) {
 }
 
 func TestExecHasATerminalToo(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		_, resume := w.pause("", "", "--name", "box")
 		w.onTerminal("exec", "box", "sh", "-c", "stty size; read line; echo got $line").expect("24 80").send("word\r").expect("got word").wait().exits(0)
 		resume().exits(0)
@@ -117,5 +117,34 @@ func TestWhatAGuestWroteCannotSteerTheTerminalOrAnswerThePrompt(t *testing.T) {
 		term.expect("[k] ").send("v\n").expect(`a\033]52;c;AAAA\007\342\200\256b`).expect("[k] ").send("k\n")
 		term.expect("kept 1").wait().lacks("\x1b[2J", "\x1b]52", "\u202e")
 		w.try(`ls`).prints()
+	})
+}
+
+func TestACommandCannotSetTheClipboard(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.write("copy.sh", `printf '\033]52;c;b25l\a\033]052;c;dHdv\033\\\033]5\0002;c;dGhyZWU=\a\033]5'; sleep 0.1; printf '2;c;Zm91cg==\a'
+			printf '\033Ptmux;\033\033]52;c;Zml2ZQ==\a\033\\\033]2;%s\a\033[32mgreen\033[m.\n' "$1"`)
+		window := w.inTmux(`paddock run -- sh copy.sh inside; paddock run -- sh -c 'sh copy.sh second >&2' >/dev/null </dev/null
+			echo filtered; read go; sh copy.sh outside`).shows("filtered")
+		w.equal("the title", window.do("display-message", "-p", "#{pane_title}"), "second\n")
+		w.equal("green lines", strings.Count(window.everything(), "\x1b[32mgreen"), 2)
+		w.equal("tmux's buffers", window.do("list-buffers"), "")
+		window.press("Enter").shows("ended 0")
+		w.equal("tmux's buffers, without Paddock", window.do("list-buffers", "-F", "#{buffer_sample}"), "four\nthree\ntwo\none\n")
+	})
+}
+
+func TestOutputToAPipeIsNotFiltered(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.run(`printf '\033]52;c;b25l\a\235\005\033['`).prints("\x1b]52;c;b25l\a\x9d\x05\x1b[")
+	})
+}
+
+func TestACommandThatSuspendsItselfOnCtrlZComesBack(t *testing.T) {
+	eachUser(t, func(w *world) {
+		const readKey = `stty raw; echo ready; head -c 1 > /dev/null; `
+		for _, suspend := range []string{`kill -STOP 0; echo back`, `trap 'echo back; exit' CONT; kill -TSTP 0; while :; do sleep 0.05; done`} {
+			w.onTerminal("run", "--", "sh", "-c", readKey+suspend).expect("ready").send("\x1a").expect("back").wait().exits(0)
+		}
 	})
 }

@@ -28,7 +28,7 @@ if __name__ == "__main__":
 
 // Field case 13.
 func TestSocketsWorkWithinASandbox(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.useSystemTools("python3")
 		w.write("talk.py", `
 import os

@@ -90,7 +90,7 @@ func TestMavenProjectBuilds(t *testing.T) {
 
 // Field case 5.
 func TestHardLinksWork(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.sh(`echo old > old; mkdir was`)
 		w.run(`echo new > a; mkdir d; ln a d/b; ln old was/link; echo more >> d/b; stat -c %h a old; cat a`).prints("2", "2", "new", "more")
 		w.paddock("apply").exits(0)

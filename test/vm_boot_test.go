@@ -10,7 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -40,10 +40,11 @@ const buildVM = `
 	(cd initramfs && find . | cpio --quiet -o -H newc) > initramfs.cpio
 
 	cp -r "$DATA/root" root
-	(cd root && mkdir -p dev proc sys run tmp usr var/tmp vm/built && ln -s usr/bin usr/sbin usr/lib usr/lib64 .)
+	(cd root && mkdir -p dev proc sys run tmp usr var/tmp vm/built ".$KERNEL" && ln -s usr/bin usr/sbin usr/lib usr/lib64 .)
 	echo 0123456789abcdef0123456789abcdef > root/etc/machine-id
 	printf %s "$PATTERN" > root/vm/pattern
-	cp "$BUILT"/* root/vm/built
+	printf %s "$SKIP" > root/vm/skip
+	cp "$BUILT"/* $FILES root/vm/built
 	cp "$TESTS" root/vm/tests
 	for module in $GATEWAY_MODULES; do
 		cp "$(find "$KERNEL/lib/modules" -name $module.ko)" root/vm
@@ -52,13 +53,28 @@ const buildVM = `
 	truncate -s 2049M disk
 	mke2fs -q -t ext4 -E offset=1048576 -d root disk 2G`
 
+// emulated is what differs between the machines that tests boot.
+type emulated struct {
+	// init is process 1, in testdata/vm/root.
+	init string
+	// hardware is options for QEMU.
+	hardware string
+	// modules are loaded after vmModules.
+	modules string
+	// files are put beside paddock.
+	files []string
+	// alsoRun and skip are patterns of tests.
+	alsoRun, skip string
+	// slowness divides the speed of its clock.
+	slowness int
+	// lifetime is how long it may run.
+	lifetime time.Duration
+}
+
 // bootVM runs the calling test in Debian's kernel, once for each stage, and gives the console's output.
 // The machine is emulated, since KVM is not to be had everywhere, and it has no network device.
-func bootVM(t *testing.T) string {
-	kernels, _ := filepath.Glob(hostsCache + "/kernel/boot/vmlinuz-*")
-	if len(kernels) == 0 || runtime.GOARCH != "amd64" {
-		lacking(t, "needs amd64, and the kernel that .ci/install-hosts unpacks")
-	}
+func bootVM(t *testing.T, machine emulated) string {
+	kernel := debianKernel(t)
 	for _, program := range []string{"qemu-system-x86_64", "busybox", "cpio", "/usr/sbin/mke2fs", "/usr/lib/systemd/systemd", "/usr/bin/dbus-daemon"} {
 		need(t, program)
 	}
@@ -71,18 +87,24 @@ func bootVM(t *testing.T) string {
 	if _, subtests, ok := strings.Cut(flag.Lookup("test.run").Value.String(), "/"); ok {
 		pattern += "/" + subtests
 	}
+	if machine.alsoRun != "" {
+		pattern += "|" + machine.alsoRun
+	}
 	w.env = append(w.env, "PATH=/usr/sbin:"+os.Getenv("PATH"), "DATA="+data, "TESTS="+tests, "BUILT="+binFolder,
-		"KERNEL="+hostsCache+"/kernel", "MODULES="+vmModules, "GATEWAY_MODULES="+gatewayModules, "PATTERN="+pattern)
+		"KERNEL="+hostsCache+"/kernel", "MODULES="+vmModules+" "+machine.modules, "FILES="+strings.Join(machine.files, " "), "SKIP="+machine.skip,
+		"GATEWAY_MODULES="+gatewayModules, "PATTERN="+pattern)
 	w.sh(buildVM)
 	w.must(partition(filepath.Join(w.project, "disk")))
 
-	ctx, cancel := context.WithTimeout(t.Context(), 5*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), machine.lifetime)
 	defer cancel()
 	qemu := exec.CommandContext(ctx, need(t, "qemu-system-x86_64"), "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
-		"-M", "q35", "-accel", "tcg", "-smp", "2", "-m", "1536", "-serial", "stdio",
-		"-kernel", kernels[0], "-initrd", "initramfs.cpio", "-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off"+clockOptions(),
+		"-M", "q35", "-accel", "tcg", "-serial", "stdio",
+		"-kernel", kernel, "-initrd", "initramfs.cpio", "-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off VM_INIT="+machine.init+clockOptions(max(machine.slowness, 1)),
 		"-drive", "file=disk,format=raw,if=virtio,cache=unsafe",
-		"-virtfs", "local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap")
+		"-virtfs", "local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap",
+		"-virtfs", "local,path="+hostsCache+"/kernel,mount_tag=kernel,security_model=none,readonly=on")
+	qemu.Args = append(qemu.Args, strings.Fields(machine.hardware)...)
 	qemu.Dir, qemu.Env, qemu.WaitDelay = w.project, w.env, time.Second
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	var console strings.Builder
@@ -111,10 +133,12 @@ func partition(disk string) error {
 }
 
 // clockOptions spare the kernel from calibrating its clock, which fails on a busy host.
-func clockOptions() string {
+func clockOptions(slowness int) string {
 	info, _ := os.ReadFile("/proc/cpuinfo")
 	if speed := regexp.MustCompile(`cpu MHz\s*: (\d+)\.(\d{3})`).FindSubmatch(info); speed != nil {
-		return fmt.Sprintf(" tsc=reliable tsc_early_khz=%s%s", speed[1], speed[2])
+		kilohertz, _ := strconv.Atoi(string(speed[1]) + string(speed[2]))
+		// Without the timer of the power management, it has nothing to check that against.
+		return fmt.Sprintf(" tsc=reliable tsc_early_khz=%d%s", slowness*kilohertz, map[bool]string{true: " pmtmr=0"}[slowness > 1])
 	}
 	return ""
 }

@@ -47,7 +47,7 @@ func TestCgroupV2InAVirtualMachine(t *testing.T) {
 	slow(t)
 	stage := os.Getenv("PADDOCK_VM_STAGE")
 	if stage == "" {
-		console := bootVM(t)
+		console := bootVM(t, emulated{init: "/vm/init", hardware: "-smp 2 -m 1536", lifetime: 5 * patience})
 		for _, stage := range []string{"bare", "systemd"} {
 			if !strings.Contains(console, "stage "+stage+" ended with 0\n") {
 				t.Errorf("the stage %s failed", stage)
@@ -99,6 +99,7 @@ func (h vmHost) check(t *testing.T) {
 		run("changes", checkChanges)
 		run("crash", checkCrash)
 		run("nested", checkNested)
+		run("nested-run", checkNestedRun)
 	}
 	if h.stage == "systemd" {
 		run("units", checkNoUnitIsLeft)

@@ -10,13 +10,31 @@ import (
 // Field case 3.
 func TestAFolderOfTheProjectCanBeRenamed(t *testing.T) {
 	need(t, "python3")
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.repo()
-		w.sh(`mkdir -p src/deep/locked docs other; echo x > src/deep/locked/file; ln -s main.c src/link; chmod 555 src/deep/locked; touch docs/d other/o
+		w.sh(`mkdir -p src/deep/locked; echo x > src/deep/locked/file; ln -s main.c src/link; chmod 555 src/deep/locked
 			touch -d 2001-01-01 src/main.c`)
-		inside := w.run(`python3 -c 'import os; os.rename("src", "lib")'; probe exchange docs other; (cd lib; probe rename deep/ ../deep)
+		inside := w.run(`python3 -c 'import os; os.rename("src", "lib")'; (cd lib; probe rename deep/ ../deep)
 			test "$(date -r lib/main.c +%Y)" = 2001; test ! -e src
-			`+describeTree).exits(0).has("./deep/locked d 555", "./docs/o f").output()
+			` + describeTree).exits(0).has("./deep/locked d 555").output()
+		w.paddock("apply").exits(0)
+		w.equal("the project after apply", w.tree(), inside)
+	})
+}
+
+func TestMovingAFolderAboveTheProjectLosesNoWork(t *testing.T) {
+	eachIsolation(t, func(w *world) {
+		w.sh(`mkdir -p ~/code/inner; echo one > ~/code/inner/a.txt`)
+		w.project = w.home + "/code/inner"
+		w.run(`echo two >> a.txt; echo new > b.txt; mv ~/code ~/moved || true`).exits(0)
+		w.paddock("diff", "--name-status").prints("M\ta.txt", "A\tb.txt")
+	})
+}
+
+func TestTwoFoldersOfTheProjectCanBeExchanged(t *testing.T) {
+	eachIsolation(t, func(w *world) {
+		w.sh(`mkdir docs other; touch docs/d other/o`)
+		inside := w.run(`probe exchange docs other; `+describeTree).exits(0).has("./docs/o f", "./other/d f").output()
 		w.paddock("apply").exits(0)
 		w.equal("the project after apply", w.tree(), inside)
 	})
@@ -107,7 +125,7 @@ func TestTheRootAndTheHomeFolderAreNoProjects(t *testing.T) {
 }
 
 func TestPersistentFoldersAreTheProjectsAndNotTheHosts(t *testing.T) {
-	eachUser(t, func(w *world) {
+	eachIsolation(t, func(w *world) {
 		w.sh(`mkdir ~/.tool ~/other; echo host > ~/.tool/file; printf '[files]\npersist = ["~/.tool", "deps"]\n' > ~/persist.toml`)
 		flags := []string{"--policy", w.home + "/persist.toml"}
 		w.run(`ls ~/.tool; echo one > ~/.tool/file; echo two > deps/file; echo gone > ~/temporary`, flags...).prints().lacks("kept")
@@ -117,8 +135,8 @@ func TestPersistentFoldersAreTheProjectsAndNotTheHosts(t *testing.T) {
 }
 
 func TestATreeOfAnyDepthIsClearedAway(t *testing.T) {
-	eachUser(t, func(w *world) {
-		w.run(`deep=$(printf 'folder/%.0s' $(seq 400)); mkdir -p /tmp/$deep $deep; touch shallow; chmod 0 /tmp/folder`).exits(0).says("longer than")
+	eachIsolation(t, func(w *world) {
+		w.run(`deep=$(printf 'folder/%.0s' $(seq 400)); mkdir -p ${TMPDIR:-/tmp}/$deep $deep; touch shallow; chmod 0 ${TMPDIR:-/tmp}/folder`).exits(0).says("longer than")
 		w.paddock("apply", "shallow").exits(0)
 		w.sh(`paddock discard && paddock gc --all`)
 		w.try(`ls ~/.local/state/paddock/sandboxes`).prints()

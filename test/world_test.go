@@ -18,12 +18,11 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
-const (
-	// ordinaryID is the user that root runs tests as. It needs no account.
-	ordinaryID = 54321
-	// patience bounds every wait. No test depends on being quick.
-	patience = 3 * time.Minute
-)
+// ordinaryID is the user that root runs tests as. It needs no account.
+const ordinaryID = 54321
+
+// patience bounds every wait. No test depends on being quick.
+const patience = 3 * time.Minute
 
 // world is one user's scratch home, with a project in it. Its shell commands run on the host.
 type world struct {
@@ -33,16 +32,27 @@ type world struct {
 	// user is nil for the user who runs the tests.
 	user *syscall.Credential
 	env  []string
+	// isolation is empty for container.
+	isolation string
 }
 
 // eachUser runs a test, in parallel with others, as each kind of user that is to be had.
 func eachUser(t *testing.T, test func(w *world)) {
 	t.Helper()
+	runEach(t, variants(t, false), test)
+}
+
+// eachIsolation is eachUser for a test of the conformance suite.
+func eachIsolation(t *testing.T, test func(w *world)) {
+	t.Helper()
+	runEach(t, variants(t, true), test)
+}
+
+func runEach(t *testing.T, all []variant, test func(w *world)) {
 	t.Parallel()
-	if os.Geteuid() == 0 {
-		t.Run("root", func(t *testing.T) { test(newWorld(t, nil)) })
+	for _, v := range all {
+		t.Run(v.name, func(t *testing.T) { test(v.newWorld(t)) })
 	}
-	t.Run("user", func(t *testing.T) { test(ordinaryWorld(t)) })
 }
 
 func ordinaryWorld(t *testing.T) *world {
@@ -64,6 +74,8 @@ func newWorld(t *testing.T, user *syscall.Credential) *world {
 	t.Cleanup(func() { w.must(files.RemoveAll(base)) })
 	w.own(base)
 	w.env = []string{"HOME=" + w.home, "PATH=" + binFolder + ":/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8", "TERM=xterm"}
+	// No test may reach an engine that it did not start, and doctor asks for one.
+	w.env = append(w.env, "DOCKER_HOST=unix://"+base+"/no-engine", "CONTAINER_HOST=unix://"+base+"/no-engine")
 	w.sh(`mkdir -p ~/project && printf '[user]\nname = Test User\nemail = user@example.test\n[init]\ndefaultBranch = main\n' > ~/.gitconfig`)
 	w.project = filepath.Join(w.home, "project")
 	return w

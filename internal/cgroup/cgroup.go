@@ -56,6 +56,11 @@ type Group struct {
 	// folders maps each control that the group holds or counts to its cgroup.
 	folders map[control.Name]string
 	made    []string
+	// doors are the paths of Doors, and scope is the folder of systemd's unit, if there is one.
+	doors []string
+	scope string
+	// joined says that the cgroups are another group's, which tells of what happens in them.
+	joined bool
 }
 
 // Create makes the group. It never fails: what it could not set up, Holds denies.
@@ -106,17 +111,25 @@ func (g *Group) make(request Request, folder, doorName string) error {
 			err = write(folder, "cgroup.max.descendants", 1)
 		}
 	}
-	var door int
+	var door *os.File
 	if err == nil {
-		door, err = unix.Open(filepath.Join(inner, doorName), unix.O_WRONLY|unix.O_CLOEXEC, 0)
+		door, err = openDoor(filepath.Join(inner, doorName))
 	}
 	if err != nil {
 		_ = Remove(folder)
 		// Without the sandbox's own name, so that each sandbox gives the same reason.
 		return fmt.Errorf("%s: %w", filepath.Dir(folder), cmp.Or(errors.Unwrap(err), err))
 	}
-	g.made, g.Doors = append(g.made, folder), append(g.Doors, os.NewFile(uintptr(door), doorName))
+	g.made, g.Doors, g.doors = append(g.made, folder), append(g.Doors, door), append(g.doors, door.Name())
 	return nil
+}
+
+func openDoor(path string) (*os.File, error) {
+	door, err := unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(door), path), nil
 }
 
 func write(folder, name string, value any) error {
@@ -160,7 +173,7 @@ func (g *Group) CPUTime() time.Duration {
 }
 
 func (g *Group) counter(name control.Name, file, key string) int64 {
-	if !g.Holds(name) {
+	if !g.Holds(name) || g.joined {
 		return 0
 	}
 	data, _ := files.ReadKernel(filepath.Join(g.folders[name], file))

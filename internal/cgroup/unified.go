@@ -21,7 +21,7 @@ func (g *Group) createUnified(request Request, own string) error {
 	}
 	if hasSystemd() {
 		// systemd removes the scope with all in it, and gives up if we remove a part at the same time.
-		request.Announce = func(string) {}
+		request.Announce, g.scope = func(string) {}, parent
 		defer func() { g.made = nil }()
 	}
 	folder := filepath.Join(parent, request.Name)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/commits"
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/scan"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
@@ -33,6 +34,8 @@ type Result struct {
 	// Held are the changes that were asked for and held back, and Ignored counts those left.
 	Held    []Line
 	Ignored int
+	// Findings are the scanner's, in what was asked for.
+	Findings []scan.Finding
 	// Skipped are paths that could not be changed after all, with the reason.
 	Skipped []Conflict
 }
@@ -50,12 +53,14 @@ func (e *ConflictError) Error() string {
 // ErrNothingToUndo is Undo's answer when nothing was applied.
 var ErrNothingToUndo = errors.New("nothing has been applied")
 
-// Apply brings pending changes to the host: all that the options pick, or none. lock is the
+// Apply scans pending changes and brings them to the host: all that the options pick, or none. lock is the
 // project's, and must be held.
 func (k *Kept) Apply(o Options, lock *os.File) (Result, error) {
 	if len(k.Roots) == 0 {
 		return Result{}, nil
 	}
+	k.Scan(o.Filter, ScanTime)
+	found := k.Findings(o.Filter)
 	t, err := k.begin(journal{Number: len(k.history.Applies) + 1}, lock)
 	if err != nil {
 		return Result{}, err
@@ -77,7 +82,7 @@ func (k *Kept) Apply(o Options, lock *os.File) (Result, error) {
 			return Result{}, err
 		}
 	}
-	result.Plans, result.Held = plans, heldWork
+	result.Plans, result.Held, result.Findings = plans, heldWork, found
 	for _, line := range k.Status(Filter{Paths: o.Paths, Ignored: true}) {
 		switch {
 		case o.CommitsOnly:
@@ -94,7 +99,14 @@ func (k *Kept) Apply(o Options, lock *os.File) (Result, error) {
 func (t *transaction) planWork(o Options) (plans []commits.Plan, held []Line, err error) {
 	whole := len(o.Paths) == 0 && !o.CommitsOnly
 	t.Batch.Whole = whole && len(t.kept.PendingWork()) > 0
-	for _, work := range t.kept.PendingWork() {
+	for i, work := range t.kept.PendingWork() {
+		// Even under refs/paddock, such commits would be one merge or push away. To take a named path is not to take them.
+		if reason, asked := t.kept.barred(i), whole || o.CommitsOnly; reason != "" && (!o.Held || !asked) {
+			if t.Batch.Whole = false; asked {
+				held = append(held, Line{Change: Change{Held: reason}, Name: "git's commits, branches and index"})
+			}
+			continue
+		}
 		isHeld := whole && work.Held != "" && !o.Held
 		plan, err := t.git.Plan(work, t.kept.folder, o.Name, whole && !isHeld)
 		if err := cmp.Or(err, plan.Locked()); err != nil {
@@ -119,7 +131,7 @@ func (k *Kept) choose(o Options) []int {
 	pending, parents := k.pending(), k.parents()
 	chosen := make([]bool, len(k.Changes))
 	for i, c := range k.Changes {
-		chosen[i] = pending[i] && !c.implied() && k.picks(o.Filter, c) && (o.Held || c.Held == "")
+		chosen[i] = pending[i] && !c.implied() && k.picks(o.Filter, c) && (o.Held || k.held(i) == "")
 		// A folder that makes way for a file takes its contents with it.
 		if parent := parents[i]; parent >= 0 && chosen[parent] && k.Changes[parent].New.Kind != Folder {
 			chosen[i] = pending[i]

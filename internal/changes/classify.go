@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/companion"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/gitrepo"
 	"github.com/paddock-sandbox/paddock/internal/policy"
@@ -20,6 +21,7 @@ const (
 	heldAgent  = "an agent obeys it"
 	heldSetID  = "it is setuid or setgid"
 	heldLink   = "it links out of the project"
+	heldOwn    = "Paddock runs it"
 	heldMasked = "it replaces what was hidden from the sandbox"
 )
 
@@ -41,6 +43,16 @@ var trustedNames = map[string][]string{
 	},
 }
 
+// HeldByName reports whether a path is held in any project, whatever it contains.
+func HeldByName(path string) bool {
+	for _, names := range trustedNames {
+		if slices.ContainsFunc(strings.Split(strings.ToLower(path), "/"), func(name string) bool { return slices.Contains(names, name) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // selfIgnoring are the folders that Python's tools make with a .gitignore of their own, and that
 // projects therefore do not list. No other ignore rule of the guest's counts.
 var selfIgnoring = []string{".venv", "venv", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox"}
@@ -51,7 +63,7 @@ type classifier struct {
 	reasons map[string]string
 	// gitTrusted are the paths that git is set up to run or to read as configuration.
 	gitTrusted []string
-	// linked maps what the host's links with trusted names lead to, to the reason.
+	// linked maps what the host's links with trusted names lead to, and the companion's place, to the reason.
 	linked map[string]string
 	// heads holds the folders in which the guest put a file named HEAD.
 	heads map[string]bool
@@ -153,6 +165,9 @@ func newClassifier(s *Set, repos []gitrepo.Repo, user gitrepo.User) classifier {
 			c.reasons[name] = reason
 			follow(filepath.Join(s.Roots[0], name), reason)
 		}
+	}
+	if path, err := companion.Path(); err == nil {
+		c.linked[path] = heldOwn
 	}
 	for _, repo := range repos {
 		hooks := user.Hooks(repo)

@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -17,6 +18,7 @@ type Kept struct {
 	Set
 	folder  string
 	history history
+	found   findings
 }
 
 type history struct {
@@ -38,7 +40,7 @@ type batch struct {
 
 // Open reads what is kept in a sandbox's folder. That may be nothing.
 func Open(folder string) (*Kept, error) {
-	k := &Kept{folder: folder}
+	k := &Kept{folder: folder, found: newFindings()}
 	if err := files.LoadJSON(filepath.Join(folder, setFile), version, &k.Set); err != nil {
 		if files.Missing(err) {
 			return k, nil
@@ -48,6 +50,7 @@ func Open(folder string) (*Kept, error) {
 	if err := files.LoadJSON(filepath.Join(folder, historyFile), version, &k.history); err != nil && !files.Missing(err) {
 		return nil, err
 	}
+	k.found = loadFindings(folder)
 	return k, nil
 }
 
@@ -93,7 +96,11 @@ func (k *Kept) PendingWork() []commits.Work {
 	if k.history.WorkDiscarded || slices.ContainsFunc(k.history.Applies, func(b batch) bool { return b.Whole }) {
 		return nil
 	}
-	return k.Work
+	work := slices.Clone(k.Work)
+	for i := range work {
+		work[i].Held = cmp.Or(work[i].Held, k.barred(i))
+	}
+	return work
 }
 
 // LastApply gives the time of the apply that undo would take back, or zero.
@@ -174,6 +181,7 @@ func (k *Kept) Status(f Filter) []Line {
 		if !isPending || !k.picks(f, c) {
 			continue
 		}
+		c.Held = k.held(i)
 		add := func(letter byte, e Entry) {
 			switch {
 			case e.Kind == Folder && (letter == 'M' || !c.HasChildren):
@@ -220,7 +228,7 @@ func (k *Kept) Discard() error {
 
 func (k *Kept) removeAll() error {
 	// The set goes first: without it the rest means nothing.
-	names := []string{setFile, historyFile, "base", "undo"}
+	names := []string{setFile, historyFile, findingsFile, "base", "undo"}
 	for root := range k.Roots {
 		names = append(names, FilesFolder("", root))
 	}
@@ -233,6 +241,6 @@ func (k *Kept) removeAll() error {
 	for _, name := range names {
 		errs = append(errs, files.RemoveAll(filepath.Join(k.folder, name)))
 	}
-	*k = Kept{folder: k.folder}
+	*k = Kept{folder: k.folder, found: newFindings()}
 	return errors.Join(errs...)
 }

@@ -7,6 +7,7 @@
 //	filesN/        the new contents, at their paths below root N
 //	base/I         the old contents of change I
 //	*.pack         checked git objects
+//	findings.json  what the scanner found in them
 //	applied.json   the applies that can be undone, and what was discarded
 //	undo/A/I       what apply A replaced
 //	journal.json   an apply or undo that is under way
@@ -26,10 +27,11 @@ import (
 )
 
 const (
-	version     = 1
-	setFile     = "changes.json"
-	historyFile = "applied.json"
-	journalFile = "journal.json"
+	version      = 1
+	setFile      = "changes.json"
+	historyFile  = "applied.json"
+	findingsFile = "findings.json"
+	journalFile  = "journal.json"
 )
 
 // Kind is what is at a path.

@@ -5,7 +5,10 @@
 // is untrusted, so messages and their attachments have limits.
 package channel
 
-import "io"
+import (
+	"errors"
+	"io"
+)
 
 // The limits of one message.
 const (
@@ -26,6 +29,35 @@ type Conversation interface {
 	Send(message any, streams ...io.ReadWriteCloser) error
 	Receive(message any) ([]io.ReadWriteCloser, error)
 	io.Closer
+}
+
+// Purpose is the first message of a conversation that a guest opens.
+type Purpose int
+
+// The purposes.
+const (
+	ForOutbound Purpose = iota + 1
+	ForExecs
+	ForInside
+)
+
+// OpenFor opens a conversation with the host.
+func OpenFor(link Channel, purpose Purpose) (Conversation, error) {
+	conversation, err := link.Open()
+	if err != nil {
+		return nil, err
+	}
+	if err := conversation.Send(purpose); err != nil {
+		return nil, errors.Join(err, conversation.Close())
+	}
+	return conversation, nil
+}
+
+// Take receives a message that has no use for streams.
+func Take(conversation Conversation, message any) error {
+	streams, err := conversation.Receive(message)
+	CloseAll(streams)
+	return err
 }
 
 // CloseAll closes streams that will not be used.

@@ -25,6 +25,8 @@ type Request struct {
 	Command *Command `json:",omitempty"`
 	Listen  []uint16 `json:",omitempty"`
 	Dial    uint16   `json:",omitempty"`
+	// Client is the port of a connection's near end. The answer is the Lineage of the process that has it.
+	Client uint16 `json:",omitempty"`
 	// Stop is for a supervisor only: it ends the sandbox.
 	Stop bool `json:",omitempty"`
 }
@@ -142,11 +144,14 @@ func (c Command) streamCount() int {
 func (p *Process) Control(control Control) { _ = p.conversation.Send(control) }
 
 // Wait returns when the command has exited, or with an error when the sandbox has gone.
+// Its output must be read meanwhile, and is all in the streams afterwards.
 func (p *Process) Wait() (Exited, error) {
 	defer p.conversation.Close()
 	var exited Exited
-	streams, err := p.conversation.Receive(&exited)
-	CloseAll(streams)
+	err := Take(p.conversation, &exited)
+	if carried, ok := p.conversation.(*muxConversation); ok && err == nil {
+		carried.awaitOutput()
+	}
 	if err == nil && (exited.Status < 0 || exited.Status > 255) {
 		err = fmt.Errorf("the sandbox reported the exit status %d", exited.Status)
 	}
@@ -157,9 +162,7 @@ func (p *Process) Wait() (Exited, error) {
 func Steer(conversation Conversation, apply func(Control)) {
 	for {
 		var control Control
-		streams, err := conversation.Receive(&control)
-		CloseAll(streams)
-		if err != nil {
+		if Take(conversation, &control) != nil {
 			apply(Control{Kill: true})
 			return
 		}

@@ -73,16 +73,41 @@ func Dial(link Channel, port uint16) (net.Conn, error) {
 	return AsConn(streams[0])
 }
 
+// Client finds the process that made a connection from a port, if it is still there.
+func Client(link Channel, port uint16) (lineage Lineage) {
+	if conversation, err := link.Open(); err == nil {
+		defer conversation.Close()
+		if conversation.Send(Request{Client: port}) != nil || Take(conversation, &lineage) != nil {
+			return Lineage{}
+		}
+	}
+	return lineage
+}
+
 // AsConn takes over a stream that carries a TCP connection.
-func AsConn(stream io.ReadWriteCloser) (net.Conn, error) {
-	defer stream.Close()
-	file, ok := stream.(*os.File)
+func AsConn(received io.ReadWriteCloser) (net.Conn, error) {
+	if carried, ok := received.(*stream); ok {
+		return carried, nil
+	}
+	defer received.Close()
+	file, ok := received.(*os.File)
 	if !ok {
-		return nil, fmt.Errorf("a %T is no connection", stream)
+		return nil, fmt.Errorf("a %T is no connection", received)
 	}
 	conn, err := net.FileConn(file)
 	if _, isTCP := conn.(*net.TCPConn); err == nil && !isTCP {
 		return nil, errors.Join(errors.New("the sandbox sent a socket that is not TCP"), conn.Close())
 	}
 	return conn, err
+}
+
+// Reset closes a connection so that its other end sees an error, and not an orderly end.
+func Reset(conn net.Conn) {
+	switch conn := conn.(type) {
+	case *net.TCPConn:
+		_ = conn.SetLinger(0)
+	case *stream:
+		_ = conn.Reset()
+	}
+	_ = conn.Close()
 }

@@ -87,8 +87,8 @@ func (s *Socket) Send(message any, streams ...io.ReadWriteCloser) error {
 	if err != nil {
 		return err
 	}
-	if len(body) > MaxMessage || len(streams) > MaxAttachments {
-		return fmt.Errorf("a message of %d bytes and %d descriptors is over the limit", len(body), len(streams))
+	if err := checkSize(len(body), len(streams)); err != nil {
+		return err
 	}
 	rights, err := rightsOf(streams)
 	if err != nil {
@@ -157,8 +157,8 @@ func (s *Socket) ReceiveFiles(message any) ([]*os.File, error) {
 }
 
 func (s *Socket) readBody(size uint32, message any) error {
-	if size > MaxMessage {
-		return fmt.Errorf("a message of %d bytes is over the limit", size)
+	if err := checkSize(int(size), 0); err != nil {
+		return err
 	}
 	body := make([]byte, size)
 	if _, err := io.ReadFull(s.conn, body); err != nil {
@@ -177,6 +177,14 @@ func filesOf(rights []byte) []*os.File {
 		}
 	}
 	return files
+}
+
+// Expect keeps this thread waiting a moment for an answer. A goroutine that is locked to its thread
+// would otherwise be woken by way of another thread, which doubles the time.
+func Expect(conversation Conversation) {
+	if s, ok := conversation.(*Socket); ok {
+		WithDescriptor(s.conn, func(fd int) { _, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 2) })
+	}
 }
 
 // Close ends the channel or the conversation.

@@ -39,18 +39,18 @@ The exit status is 3 if you changed the same files meanwhile, and nothing was ap
 				return err
 			}
 			sayNotes(kept)
-			return s.apply(record, options)
+			return s.apply(record, options, true)
 		}),
 	}
 	set := command.Flags()
 	set.BoolVar(&options.Ignored, "ignored", false, "also apply the files that git ignores")
-	set.BoolVar(&options.Held, "held", false, "also apply the files that the host would run or trust")
+	set.BoolVar(&options.Held, "held", false, "also apply the files that the host would run or trust, and what the scan held")
 	set.BoolVar(&options.Force, "force", false, "in a conflict, take the sandbox's version; undo brings yours back")
 	set.BoolVar(&options.CommitsOnly, "commits", false, "only write refs/paddock/NAME/BRANCH, for git merge; touch no file")
 	return command
 }
 
-func (s invocation) apply(record state.Record, options changes.Options) error {
+func (s invocation) apply(record state.Record, options changes.Options, withFindings bool) error {
 	result, err := s.Apply(record, options)
 	var conflict *changes.ConflictError
 	if errors.As(err, &conflict) {
@@ -64,12 +64,15 @@ func (s invocation) apply(record state.Record, options changes.Options) error {
 	if err != nil {
 		return err
 	}
+	if withFindings {
+		sayFindings(record.Name, result.Findings)
+	}
 	switch {
 	case result.Files > 0:
 		say("applied %s from %s; `paddock undo %[2]s` takes that back", text.Count(result.Files, "changed file"), record.Name)
 	case len(result.Plans) == 0 && len(result.Held) == 0 && !options.CommitsOnly:
 		say("%s has no changed files to apply", record.Name)
-	case len(result.Plans) == 0 && options.CommitsOnly:
+	case len(result.Plans) == 0 && len(result.Held) == 0 && options.CommitsOnly:
 		say("%s has no commits to bring in", record.Name)
 	}
 	for _, plan := range result.Plans {
@@ -83,7 +86,11 @@ func (s invocation) apply(record state.Record, options changes.Options) error {
 		for _, line := range result.Held {
 			lines = append(lines, text.Path(line.Name)+": "+line.Held)
 		}
-		say("held %s:%s\nReview with `paddock diff %s`; `paddock apply --held %[3]s [PATH...]` takes them.", text.Count(len(lines), "file"), listSome(lines), record.Name)
+		takes := record.Name + " [PATH...]"
+		if options.CommitsOnly {
+			takes = "--commits " + record.Name
+		}
+		say("held %s:%s\nReview with `paddock diff %s`; `paddock apply --held %s` takes them.", text.Count(len(lines), "file"), listSome(lines), record.Name, takes)
 	}
 	if err := skipped(result); err != nil || len(result.Held) == 0 {
 		return err
@@ -99,12 +106,12 @@ func sayPlan(record state.Record, plan commits.Plan, options changes.Options) {
 		case outcome.Moved:
 			say("brought in: %s", what)
 		case outcome.Ref.Added > 0 && options.CommitsOnly:
-			say("%s: `git merge %s` brings that in, and then you can discard %s", what, shellWord(ref), record.Name)
+			say("%s: `git merge %s` brings that in, and then you can discard %s", what, text.ShellWord(ref), record.Name)
 		default:
 			say("%s: now at %s", what, ref)
 		}
 		if outcome.CheckedOut && outcome.Ref.Added > 0 && where == "" {
-			advice = fmt.Sprintf("\nTo merge instead: paddock undo %s && paddock apply --commits %[1]s && git merge %s", record.Name, shellWord(ref))
+			advice = fmt.Sprintf("\nTo merge instead: paddock undo %s && paddock apply --commits %[1]s && git merge %s", record.Name, text.ShellWord(ref))
 		}
 	}
 	switch {
@@ -113,14 +120,6 @@ func sayPlan(record state.Record, plan commits.Plan, options changes.Options) {
 	case len(plan.Outcomes) == 0 && !plan.Empty():
 		say("brought in what was staged or checked out%s", where)
 	}
-}
-
-// shellWord quotes a name of the guest's choosing for a command that the user may paste.
-func shellWord(word string) string {
-	if strings.ContainsAny(word, "!\"#$&'()*;<>?[\\]`{|}~ ") {
-		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	return word
 }
 
 func listConflicts(conflicts []changes.Conflict) string {

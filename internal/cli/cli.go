@@ -70,16 +70,23 @@ func newRoot(subcommand string) *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(explainFlagError)
+	if sandbox.IsInside() {
+		addInsideCommands(root)
+		return root
+	}
 	// Building the other commands would cost a run some hundredths of its start-up.
 	if subcommand == "run" {
 		root.AddCommand(newRun())
 		return root
 	}
-	root.AddGroup(&cobra.Group{ID: "run", Title: "Run:"}, &cobra.Group{ID: "review", Title: "Review:"})
+	root.AddGroup(&cobra.Group{ID: "run", Title: "Run:"}, &cobra.Group{ID: "answer", Title: "Answer:"},
+		&cobra.Group{ID: "review", Title: "Review:"}, &cobra.Group{ID: "audit", Title: "Audit:"})
 	for group, commands := range map[string][]*cobra.Command{
+		"answer": {newRequests(), newApprove(), newDeny(), newWhy()},
 		"run":    {newRun(), newExec(), newList(), newStop()},
 		"review": {newDiff(), newApply(), newDiscard(), newUndo()},
-		"":       {newInit(), newPolicy(), newDoctor(), newCollect(), newProbe()},
+		"audit":  {newLog(), newReceipt(), newVerify()},
+		"":       {newInit(), newPolicy(), newImage(), newDoctor(), newCollect(), newProbe()},
 	} {
 		for _, command := range commands {
 			command.GroupID = group

@@ -18,7 +18,7 @@ import (
 
 type diffFlags struct {
 	changes.Filter
-	nameStatus, binary bool
+	nameStatus, binary, findings, asJSON bool
 }
 
 func newDiff() *cobra.Command {
@@ -43,12 +43,25 @@ func newDiff() *cobra.Command {
 			if flags.Paths = paths; kept.Summary().Empty() && !flags.nameStatus {
 				say("%s has no pending changes", record.Name)
 			}
+			if flags.nameStatus {
+				return showDiff(os.Stdout, kept, flags)
+			}
+			kept.Scan(flags.Filter, changes.ScanTime)
+			if flags.findings || flags.asJSON {
+				return listFindings(os.Stdout, kept.Findings(flags.Filter), flags.asJSON)
+			}
+			// Last, so that a long patch does not push them off the screen.
+			defer sayFindings(record.Name, kept.Findings(flags.Filter))
 			return showDiff(os.Stdout, kept, flags)
 		}),
 	}
 	command.Flags().BoolVar(&flags.nameStatus, "name-status", false, "print only A, M or D, a tab and the path")
 	command.Flags().BoolVar(&flags.Ignored, "ignored", false, "include the files that git ignores")
 	command.Flags().BoolVar(&flags.binary, "binary", false, "include binary files' contents, for git apply")
+	command.Flags().BoolVar(&flags.findings, "findings", false, "print only what the scan found")
+	command.Flags().BoolVar(&flags.asJSON, "json", false, "print only what the scan found, one JSON object a line")
+	command.MarkFlagsMutuallyExclusive("name-status", "findings")
+	command.MarkFlagsMutuallyExclusive("name-status", "json")
 	return command
 }
 

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -17,7 +17,7 @@ func newDoctor() *cobra.Command {
 	var asJSON, profile bool
 	command := &cobra.Command{
 		Use:   "doctor",
-		Short: "Try each control on this machine, and print the fix for what is lacking",
+		Short: "Try each control and each isolation on this machine, and print the fix for what is lacking",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			program, err := os.Executable()
@@ -50,17 +50,20 @@ func newDoctor() *cobra.Command {
 
 func printFinding(finding doctor.Finding, asJSON bool) {
 	if asJSON {
-		_ = json.NewEncoder(os.Stdout).Encode(finding)
+		_ = writeJSON(os.Stdout, finding)
 		return
 	}
 	mark, detail := "ok", finding.Detail
 	if !finding.OK {
 		mark = "FAIL"
 	}
+	if finding.Works != nil && !*finding.Works {
+		mark = "no"
+	}
 	if finding.Fix != "" {
 		detail += "\n" + finding.Fix
 	}
-	fmt.Printf("%-4s  %-10s  %-8s  %s\n", mark, finding.Control, finding.Grade, strings.ReplaceAll(text.Block(detail), "\n", "\n      "))
+	fmt.Printf("%-4s  %-10s  %-9s  %s\n", mark, finding.Control, cmp.Or(finding.Isolation, string(finding.Grade)), strings.ReplaceAll(text.Block(detail), "\n", "\n      "))
 }
 
 func newProbe() *cobra.Command {

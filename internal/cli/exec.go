@@ -13,7 +13,6 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/control"
-	"github.com/paddock-sandbox/paddock/internal/hostview"
 	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -54,9 +53,6 @@ func newExec() *cobra.Command {
 }
 
 func (s invocation) exec(record state.Record, args []string, timeout time.Duration) error {
-	if len(args) == 0 {
-		args = []string{hostview.Shell()}
-	}
 	relay, signals := stdio.New(), catchSignals()
 	command := channel.Command{Args: text.Convert[text.Raw](args), Dir: text.Raw(s.Folder)}
 	relay.Describe(&command)
@@ -66,7 +62,7 @@ func (s invocation) exec(record state.Record, args []string, timeout time.Durati
 	process, err := s.Exec(record, command)
 	var refused *channel.Failure
 	if errors.As(err, &refused) {
-		say("%v%s", refused, hintFor(refused, args[0]))
+		say("%v%s", refused, hintFor(refused, first(args)))
 		return exitStatus(refused.Status)
 	}
 	if err != nil {

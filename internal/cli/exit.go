@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
 	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
+	"github.com/paddock-sandbox/paddock/internal/scan"
 	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/stdio"
 	"github.com/paddock-sandbox/paddock/internal/text"
@@ -21,6 +23,9 @@ const (
 	actionApply   = "apply"
 	actionDiscard = "discard"
 )
+
+// exitScanTime is how long the end of a run waits for the scan, unless it applies.
+const exitScanTime = 10 * time.Second
 
 var exitActions = []string{actionAsk, actionKeep, actionApply, actionDiscard}
 
@@ -51,10 +56,11 @@ func isPipe(file *os.File) bool {
 
 // runResult is what became of a run.
 type runResult struct {
-	record  state.Record
-	strikes []limits.Strike
-	summary changes.Summary
-	lines   []changes.Line
+	record   state.Record
+	strikes  []limits.Strike
+	summary  changes.Summary
+	lines    []changes.Line
+	findings []scan.Finding
 	// fate is what was done with the changes: kept, applied or discarded.
 	fate string
 }
@@ -68,18 +74,27 @@ func (s invocation) handleChanges(result *runResult, action string, beforeAsking
 	if err != nil {
 		return err
 	}
-	result.summary, result.lines = kept.Summary(), kept.Status(changes.Filter{})
+	if action == actionApply {
+		kept.Scan(changes.Filter{}, changes.ScanTime)
+	} else {
+		kept.Scan(changes.Filter{}, exitScanTime)
+	}
+	result.summary, result.lines, result.findings = kept.Summary(), kept.Status(changes.Filter{}), kept.Findings(changes.Filter{})
 	sayNotes(kept)
 	if result.summary.Empty() {
 		return nil
 	}
 	result.fate = "kept"
 	reviewable := len(result.lines) > 0 || result.summary.Git
+	asks := action == actionAsk && reviewable && canAsk()
+	if !asks && action != actionDiscard {
+		sayFindings(record.Name, result.findings)
+	}
 	switch {
 	case action == actionApply && record.End.Cause != state.Exited:
 		say("not applying work that was cut short")
 		action = actionKeep
-	case action == actionAsk && reviewable && canAsk():
+	case asks:
 		beforeAsking()
 		action = s.ask(record, kept)
 	}
@@ -88,7 +103,7 @@ func (s invocation) handleChanges(result *runResult, action string, beforeAsking
 		result.fate = "discarded"
 		return s.discard(record)
 	case action == actionApply && reviewable:
-		err := s.apply(record, changes.Options{})
+		err := s.apply(record, changes.Options{}, false)
 		if errors.Is(err, exitStatus(statusConflict)) {
 			return fmt.Errorf("the changes of %s are kept", record.Name)
 		}
@@ -121,6 +136,7 @@ func (s invocation) ask(record state.Record, kept *changes.Kept) string {
 		lines = append(lines, entry)
 	}
 	say("%s left %s:%s", record.Name, describe(kept.Summary()), listSome(append(describeWork(kept, false), lines...)))
+	sayFindings(record.Name, kept.Findings(changes.Filter{}))
 	for {
 		answer, err := stdio.Ask("[a]pply, [v]iew, [k]eep or [d]iscard? [k] ")
 		if err != nil {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -51,7 +50,7 @@ func (s invocation) peek(record state.Record) *changes.Kept {
 
 func (s invocation) listJSON(records []state.Record) error {
 	for _, record := range records {
-		if err := json.NewEncoder(os.Stdout).Encode(newDescription(record, s.peek(record).Summary())); err != nil {
+		if err := writeJSON(os.Stdout, newDescription(record, s.peek(record).Summary())); err != nil {
 			return err
 		}
 	}
@@ -114,21 +113,25 @@ func commandLine(record state.Record) string {
 }
 
 func newCollect() *cobra.Command {
-	var all bool
+	var all, records bool
 	command := &cobra.Command{
 		Use:   "gc",
 		Short: "Free disk space; pending changes are never removed",
-		Long:  "Remove stopped sandboxes in which nothing waits. An apply can still be undone for seven days.",
+		Long:  "Remove stopped sandboxes in which nothing waits. An apply can still be undone for seven days.\nTheir records and receipts stay, for log, receipt and verify.",
 		Args:  cobra.NoArgs,
 		RunE: invoked(func(s invocation, _ *cobra.Command, _ []string) error {
-			result, err := s.Collect(all)
+			result, err := s.Collect(all, records)
 			say("freed %s; sandboxes removed: %d", text.Size(result.Freed), result.Removed)
 			if result.Pending > 0 {
 				say("left %s of pending changes in %d; `paddock discard` drops them", text.Size(result.Waiting), result.Pending)
+			}
+			if result.Records > 0 {
+				say("kept %s of removed sandboxes (%s); `paddock gc --records` deletes them", text.Count(result.Records, "record"), text.Size(result.Archived))
 			}
 			return err
 		}),
 	}
 	command.Flags().BoolVar(&all, "all", false, "also give up undo, and empty the persistent folders")
+	command.Flags().BoolVar(&records, "records", false, "also delete the records and receipts of removed sandboxes")
 	return command
 }

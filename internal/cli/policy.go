@@ -16,7 +16,7 @@ import (
 func newPolicy() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "policy",
-		Short: "Check and trust policy files",
+		Short: "Check, trust and suggest policy files",
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
@@ -30,7 +30,7 @@ func newPolicy() *cobra.Command {
 		Short: "Let the project's " + policy.ProjectFile + ", exactly as it is now, widen the sandbox",
 		Args:  cobra.MaximumNArgs(1),
 		RunE:  invoked(func(s invocation, _ *cobra.Command, args []string) error { return s.trustPolicy(first(args)) }),
-	})
+	}, newSuggest())
 	return command
 }
 

@@ -4,9 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"time"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
@@ -42,8 +46,9 @@ type description struct {
 
 type changeReport struct {
 	changes.Summary
-	Fate  string       `json:"fate,omitempty"`
-	Files []fileReport `json:"files,omitempty"`
+	Fate     string          `json:"fate,omitempty"`
+	Files    []fileReport    `json:"files,omitempty"`
+	Findings []findingReport `json:"findings,omitempty"`
 }
 
 type fileReport struct {
@@ -106,6 +111,9 @@ func (r *report) write(result runResult) error {
 	for _, line := range result.lines {
 		d.Changes.Files = append(d.Changes.Files, fileReport{string(line.Letter), line.Name, line.Held})
 	}
+	for _, finding := range result.findings {
+		d.Changes.Findings = append(d.Changes.Findings, reportFinding(finding))
+	}
 	for _, strike := range result.strikes {
 		d.Struck = append(d.Struck, strike.Limit)
 	}
@@ -137,7 +145,27 @@ func (r *report) save(d description) error {
 			return fmt.Errorf("--report: %w", err)
 		}
 	}
-	return errors.Join(json.NewEncoder(file).Encode(d), file.Close())
+	return errors.Join(writeJSON(file, d), file.Close())
+}
+
+// writeJSON writes one line. It also escapes the controls that JSON allows raw, on which a terminal would act.
+func writeJSON(to io.Writer, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var line []byte
+	for _, r := range string(data) {
+		if unicode.IsGraphic(r) {
+			line = utf8.AppendRune(line, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			line = fmt.Appendf(line, `\u%04x`, unit)
+		}
+	}
+	_, err = to.Write(append(line, '\n'))
+	return err
 }
 
 func writable(folder string) error {

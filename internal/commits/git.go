@@ -2,13 +2,13 @@ package commits
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -19,6 +19,8 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/gitrepo"
 )
 
+const mostMemory = 1 << 30
+
 // git runs the git program on one git folder.
 type git struct {
 	program, gitDir, workTree string
@@ -28,14 +30,17 @@ type git struct {
 	owner *syscall.Credential
 	// lock, if set, stays held until git has exited, even if we are killed first.
 	lock *os.File
+	// deadline, if set, bounds git's time and also its memory: a few nested trees can name a billion paths.
+	deadline time.Time
 }
 
 // findGit passes over the project's own folders on PATH, where a guest may have put a "git".
 func findGit(project string) (string, error) {
-	for _, folder := range append(filepath.SplitList(os.Getenv("PATH")), "/usr/bin") {
-		if program, err := exec.LookPath(filepath.Join(folder, "git")); err == nil && filepath.IsAbs(folder) && !files.Within(project, program) {
-			return program, nil
-		}
+	if program, found := files.FindOutside("git", project); found {
+		return program, nil
+	}
+	if program, err := exec.LookPath("/usr/bin/git"); err == nil {
+		return program, nil
 	}
 	return "", errors.New("git is not installed on the host")
 }
@@ -48,7 +53,7 @@ func storageConfig(repo gitrepo.Repo, also ...string) string {
 
 func (g git) stream(in io.Reader, out io.Writer, args ...string) error {
 	// What a guest wrote may be built to take for ever, or all memory.
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+	ctx, cancel := context.WithDeadline(context.Background(), cmp.Or(g.deadline, time.Now().Add(10*time.Minute)))
 	defer cancel()
 	settings := []string{"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.fsync=all"}
 	if g.lock == nil {
@@ -71,7 +76,14 @@ func (g git) stream(in io.Reader, out io.Writer, args ...string) error {
 	}
 	var complaint bytes.Buffer
 	command.Stdin, command.Stdout, command.Stderr = in, out, &complaint
-	if err := command.Run(); err != nil {
+	err := command.Start()
+	if err == nil {
+		if !g.deadline.IsZero() {
+			_ = unix.Prlimit(command.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: mostMemory, Max: mostMemory}, nil)
+		}
+		err = command.Wait()
+	}
+	if err != nil {
 		const longest = 300
 		reason, _, _ := strings.Cut(strings.TrimSpace(complaint.String()), "\n")
 		return fmt.Errorf("git %s: %s (%w)", args[0], reason[:min(len(reason), longest)], err)

@@ -10,6 +10,7 @@ const (
 	Network    Name = "network"
 	Syscalls   Name = "syscalls"
 	Privileges Name = "privileges"
+	Commands   Name = "commands"
 	Memory     Name = "memory"
 	CPUs       Name = "cpus"
 	CPUTime    Name = "cpu_time"
@@ -39,3 +40,17 @@ const (
 
 // Grades is the grade of each control.
 type Grades map[Name]Grade
+
+// Finding is a control's grade, with what bears it out.
+type Finding struct {
+	Name     Name   `json:"name"`
+	Grade    Grade  `json:"grade"`
+	Evidence string `json:"evidence,omitempty"`
+}
+
+// Witness is a guest that can ask the kernel what confines it.
+type Witness interface {
+	// ReadBack gives a Finding for each control that the kernel holds. It must come before the first
+	// command. An error means that the guest is not confined as it should be, and must not be used.
+	ReadBack() ([]Finding, error)
+}

@@ -31,6 +31,9 @@ type Finding struct {
 	Grade   control.Grade `json:"grade"`
 	Detail  string        `json:"detail"`
 	Fix     string        `json:"fix,omitempty"`
+	// Isolation and Works are set for each isolation's row.
+	Isolation string `json:"isolation,omitempty"`
+	Works     *bool  `json:"works,omitempty"`
 }
 
 // trial is one control's test. If strikes, the limit must strike; otherwise the probe must succeed.
@@ -49,6 +52,7 @@ var trials = []trial{
 	{control.Network, "", false, "a port of the host is out of reach, and the sandbox's own loopback works"},
 	{control.Syscalls, "", false, "a new namespace is refused"},
 	{control.Privileges, "", false, "no capabilities, and no way to gain any"},
+	{control.Commands, "", false, "a denied command did not run, and its allowed twin did"},
 	{control.Memory, "32M", true, "a memory hog was ended"},
 	{control.Pids, "24", true, "a flood of threads was stopped"},
 	{control.CPUs, "0.2", false, "a busy loop was slowed"},
@@ -70,7 +74,7 @@ type clinic struct {
 	fixes []string
 }
 
-// Examine reports a Finding for each control. program is Paddock's own, which runs the probes.
+// Examine reports a Finding for each control, and then for each isolation. program is Paddock's own, which runs the probes.
 func Examine(host hostview.Host, program string, report func(Finding)) (err error) {
 	// On the file system that real sandboxes use, but with a state of its own.
 	folder := filepath.Join(files.Resolve(host.State), "doctor")
@@ -90,21 +94,31 @@ func Examine(host hostview.Host, program string, report func(Finding)) (err erro
 	if err := cmp.Or(os.MkdirAll(c.project, 0o755), os.WriteFile(c.outside, nil, 0o644)); err != nil {
 		return err
 	}
+	cache := filepath.Join(files.Resolve(host.State), "cache")
 	host.State = filepath.Join(folder, "state")
 	if c.manager, err = sandbox.Open(host, func(notice string) { c.notices = append(c.notices, notice) }); err != nil {
 		return err
 	}
+	c.manager.Cache = cache
+	c.tryControls(report)
+	for _, name := range policy.Isolations() {
+		report(c.tryIsolation(name))
+	}
+	return nil
+}
+
+func (c *clinic) tryControls(report func(Finding)) {
 	for _, t := range trials {
 		finding, err := c.try(t)
 		if err != nil {
 			detail, fix, _ := strings.Cut(err.Error(), "\n")
-			report(Finding{Control: t.control, Grade: control.Absent, Detail: detail, Fix: fix})
+			report(Finding{Control: t.control, Grade: control.Absent, Detail: detail, Fix: c.once(fix)})
 			// Without a sandbox there is nothing more to try.
-			return nil
+			return
 		}
 		report(finding)
 	}
-	return nil
+	report(tryScanner())
 }
 
 func (c *clinic) policy(t trial) (policy.Policy, error) {
@@ -112,6 +126,9 @@ func (c *clinic) policy(t trial) (policy.Policy, error) {
 	err := layer.Add(policy.KeyRead, "doctor", c.program, policy.Places{})
 	if t.control == gatewayTrial {
 		err = cmp.Or(err, layer.Add(policy.KeyAllow, "doctor", c.port, policy.Places{}))
+	}
+	if t.control == control.Commands {
+		err = cmp.Or(err, layer.Add(policy.KeyCommandDeny, "doctor", "sh forbidden", policy.Places{}))
 	}
 	if t.limit != "" {
 		err = cmp.Or(err, layer.Add(policy.LimitKey(t.control), "doctor", t.limit, policy.Places{}))
@@ -128,6 +145,9 @@ func (c *clinic) try(t trial) (Finding, error) {
 		return Finding{}, err
 	}
 	box, err := c.manager.Create(sandbox.Options{Place: sandbox.Place{Folder: c.project, Project: c.project}, Policy: p})
+	if err != nil && t.control == control.Commands {
+		return Finding{Control: t.control, Grade: control.Absent, Detail: err.Error()}, nil
+	}
 	if err != nil {
 		return Finding{}, err
 	}
@@ -138,7 +158,7 @@ func (c *clinic) try(t trial) (Finding, error) {
 	if t.control == control.Files {
 		finding.Fix = strings.Join(c.notices, "\n")
 	}
-	exited, complaint, failure := c.probe(box, t)
+	exited, complaint, failure := runProbe(box, c.probeArgs(t))
 	outcome, err := box.Close(exited, failure)
 	if err != nil {
 		return Finding{}, err
@@ -162,9 +182,13 @@ func (c *clinic) once(fix string) string {
 	return fix
 }
 
-func (c *clinic) probe(box *sandbox.Sandbox, t trial) (exited channel.Exited, complaint string, failure error) {
+func (c *clinic) probeArgs(t trial) []string {
+	return []string{c.program, ProbeCommand, string(t.control), c.outside, c.port}
+}
+
+func runProbe(box *sandbox.Sandbox, args []string) (exited channel.Exited, complaint string, failure error) {
 	process, err := box.Start(channel.Command{
-		Args:  text.Convert[text.Raw]([]string{c.program, ProbeCommand, string(t.control), c.outside, c.port}),
+		Args:  text.Convert[text.Raw](args),
 		Stdio: [3]channel.Wire{2: channel.ToPipe},
 	})
 	if err != nil {

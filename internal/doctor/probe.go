@@ -7,12 +7,14 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"runtime"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/control"
 	"github.com/paddock-sandbox/paddock/internal/files"
 )
@@ -31,6 +33,11 @@ func Probe(name string, args []string) error {
 		return errors.New("this is a part of `paddock doctor`")
 	}
 	switch control.Name(name) {
+	case isolationRow:
+		if _, err := os.ReadFile(args[0]); err == nil {
+			return errors.New("the host's files are within reach")
+		}
+		return nil
 	case control.Files:
 		if files.Exists(args[0]) || unix.Access("/usr", unix.W_OK) == nil {
 			return errors.New("the host's files are within reach")
@@ -48,6 +55,8 @@ func Probe(name string, args []string) error {
 		return nil
 	case control.Privileges:
 		return probePrivileges()
+	case control.Commands:
+		return probeGate()
 	case control.Memory:
 		hog := bytes.Repeat([]byte{1}, 128<<20)
 		defer runtime.KeepAlive(hog)
@@ -104,6 +113,17 @@ func probeGateway(hostAddress string) error {
 		_ = reply.Body.Close()
 		if reply.StatusCode != want {
 			return fmt.Errorf("%s answered %s", address, reply.Status)
+		}
+	}
+	return nil
+}
+
+func probeGate() error {
+	// The shell looks for a script of that name, and so ends with 127 or 2 if it runs.
+	for script, denied := range map[string]bool{"forbidden": true, "other": false} {
+		var exit *exec.ExitError
+		if err := exec.Command("/bin/sh", script).Run(); !errors.As(err, &exit) || (exit.ExitCode() == channel.StatusCannotRun) != denied {
+			return fmt.Errorf("sh %s: %w", script, err)
 		}
 	}
 	return nil

@@ -16,39 +16,15 @@ func RemoveAll(path string) error { return new(remover).removeAll(path) }
 // it returns, but the kernel frees their blocks a moment later: on some disks each of those is a wait.
 func RemoveScratch(paths ...string) error {
 	var r remover
-	// Until then their mount is busy, which matters unless it is the one that nobody unmounts.
-	if len(paths) > 0 && mountOf(filepath.Dir(paths[0])) == mountOf("/") {
+	if len(paths) > 0 && MayLinger(filepath.Dir(paths[0])) {
 		r.held = make([]int, 0, 24)
 	}
 	var errs []error
 	for _, path := range paths {
 		errs = append(errs, r.removeAll(path))
 	}
-	closeInBackground(r.held)
+	CloseLater(r.held)
 	return errors.Join(errs...)
-}
-
-func mountOf(path string) uint64 {
-	var status unix.Statx_t
-	_ = unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_MNT_ID, &status)
-	return status.Mnt_id
-}
-
-// closeInBackground has the kernel drop the last references to some files. It sends them to a
-// socket along with that socket itself, a cycle which the kernel's collector then takes apart.
-func closeInBackground(fds []int) {
-	if len(fds) == 0 {
-		return
-	}
-	if ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err == nil {
-		fds = append(fds, ends[1])
-		_ = unix.Sendmsg(ends[0], nil, unix.UnixRights(fds...), nil, 0)
-		// Last, because closing this one wakes the collector.
-		fds = append(fds, ends[0])
-	}
-	for _, fd := range fds {
-		unix.Close(fd)
-	}
 }
 
 // remover keeps as many of the folders that it removes open as held has room for.

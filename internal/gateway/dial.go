@@ -23,6 +23,24 @@ func (s *session) dial(ctx context.Context) (net.Conn, error) {
 	if early := s.early.Swap(nil); early != nil {
 		return *early, nil
 	}
+	return s.withConsent(func() (net.Conn, error) { return s.dialOnce(ctx) })
+}
+
+// withConsent dials again after a yes to an address that needs one. The person's time is no part of a dial's.
+func (s *session) withConsent(dial func() (net.Conn, error)) (net.Conn, error) {
+	for {
+		conn, err := dial()
+		var refusal *Refusal
+		if !errors.As(err, &refusal) || refusal.verdict.Action != policy.Ask {
+			return conn, err
+		}
+		if _, refusal = s.consent(s.route.Target, refusal.verdict); refusal != nil {
+			return nil, refusal
+		}
+	}
+}
+
+func (s *session) dialOnce(ctx context.Context) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTime)
 	defer cancel()
 	var conn net.Conn
@@ -48,7 +66,7 @@ func (s *session) dialDirectly(ctx context.Context) (net.Conn, error) {
 		if err != nil {
 			return err
 		}
-		if refusal := s.refusalFor(s.Policy.Dial(s.route, at.Addr())); refusal != nil {
+		if refusal := s.refusalFor(s.consented(s.Policy.Dial(s.dialRoute(), at.Addr()))); refusal != nil {
 			refused.Store(refusal)
 			return refusal
 		}
@@ -86,7 +104,7 @@ func (s *session) lookupName() string {
 // checkForProxy judges the addresses as this machine sees them. The proxy resolves for itself, and
 // behind one there may be no DNS for outside names at all.
 func (s *session) checkForProxy(ctx context.Context) error {
-	if !s.Policy.JudgesAddresses(s.route) {
+	if !s.Policy.JudgesAddresses(s.dialRoute()) {
 		return nil
 	}
 	const patience = 2 * time.Second
@@ -94,7 +112,7 @@ func (s *session) checkForProxy(ctx context.Context) error {
 	defer cancel()
 	addresses, _ := resolver.LookupNetIP(ctx, "ip", s.lookupName())
 	for _, address := range addresses {
-		if refusal := s.refusalFor(s.Policy.Dial(s.route, address)); refusal != nil {
+		if refusal := s.refusalFor(s.consented(s.Policy.Dial(s.dialRoute(), address))); refusal != nil {
 			return refusal
 		}
 	}

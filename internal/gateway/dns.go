@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 	"github.com/paddock-sandbox/paddock/internal/policy"
@@ -20,12 +21,12 @@ const (
 )
 
 // names hands out the stand-in addresses. When they run out, the oldest is used again, which is
-// safe because each connection is judged afresh. Only Serve's loop uses it.
+// safe because each connection is judged afresh. Only TakeOutbound uses it.
 type names struct {
 	list   []string
 	index  map[string]int
 	oldest int
-	// last is the latest question that was refused.
+	// last is the latest question.
 	last dnsmessage.Question
 }
 
@@ -95,11 +96,15 @@ func (g *Gateway) lookUp(question dnsmessage.Question) ([]dnsmessage.Resource, d
 	if !ok || strings.HasSuffix(name, ".arpa") || name == isolation.Hostname {
 		return nil, dnsmessage.RCodeNameError
 	}
-	if verdict := g.Policy.Lookup(name); !verdict.Allowed() && name != policy.Localhost {
-		if target := (policy.Target{Name: name}); !g.names.repeats(question) {
+	verdict, repeated := g.Policy.Lookup(name), g.names.repeats(question)
+	if !verdict.Allowed() && name != policy.Localhost {
+		if target := (policy.Target{Name: name}); !repeated {
 			g.note(g.ledger.account(target), newRefusal(target, verdict))
 		}
 		return nil, dnsmessage.RCodeNameError
+	}
+	if !repeated {
+		g.record.Add(audit.Event{Kind: audit.Lookup, Verdict: audit.Allowed, Host: name})
 	}
 	// With no AAAA record every client takes IPv4 to us, whichever family the server has.
 	if question.Type != dnsmessage.TypeA {

@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/secret"
@@ -33,11 +34,15 @@ type Config struct {
 	Secrets   []secret.Secret
 	Trust     trust.Host
 	Authority func() (*trust.Authority, error)
+	// Ask waits for a person's answer.
+	Ask func(context.Context, Question) approval.Answer
 }
 
 // Gateway serves one sandbox.
 type Gateway struct {
 	Config
+	// Policy is that of Config, inside those of any sandboxes around this one.
+	Policy policy.Stack
 	// Published has the outer ports filled in.
 	Published []policy.Publication
 
@@ -53,27 +58,29 @@ type Gateway struct {
 
 	requests, turningAway, splicing, inbound slots
 
-	// serving counts Serve's loop, which ends with the guest.
-	serving sync.WaitGroup
-	// handlers counts the connections. When the guest has ended, closing is closed, and they finish
+	record Recorder
+	// taking keeps TakeOutbound to one conversation at a time.
+	taking sync.Mutex
+	// handlers counts the connections. When the guest has ended, asking ends, and they finish
 	// what it had sent. Dials stop when working ends, and all else when ctx does.
-	handlers         sync.WaitGroup
-	closing          chan struct{}
-	working, ctx     context.Context
-	stopWork, cancel context.CancelFunc
+	handlers                     sync.WaitGroup
+	asking, working, ctx         context.Context
+	stopAsking, stopWork, cancel context.CancelFunc
 }
 
 // New checks the configuration, and takes the ports to publish. The caller must call Close.
 func New(config Config) (*Gateway, error) {
 	share := descriptorShare()
 	g := &Gateway{
-		Config: config, ledger: newLedger(config.Policy.Budgets, share(policy.MostConnections)), roots: sync.OnceValue(config.Trust.Pool), closing: make(chan struct{}),
+		Config: config, ledger: newLedger(config.Policy.Budgets, share(policy.MostConnections)), roots: sync.OnceValue(config.Trust.Pool),
 		requests: make(slots, share(mostRequests)), turningAway: make(slots, share(mostTurningAway)),
 		splicing: make(slots, mostSplicing), inbound: make(slots, share(mostInbound)),
 	}
+	g.Policy.Network = config.Policy
 	g.web = sync.OnceValue(g.startWebServer)
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.working, g.stopWork = context.WithCancel(g.ctx)
+	g.asking, g.stopAsking = context.WithCancel(g.working)
 	var err error
 	if !config.Policy.Sealed() {
 		g.proxy, err = findProxy(config.Policy)
@@ -88,21 +95,11 @@ func New(config Config) (*Gateway, error) {
 	return g, nil
 }
 
-// Serve starts serving a guest. When it returns, a command can use the network at once.
-func (g *Gateway) Serve(link channel.Channel) error {
-	g.serving.Go(func() {
-		pace := rate.NewLimiter(mostPerSecond, mostPerSecond)
-		for {
-			conversation, err := link.Accept()
-			if err != nil {
-				return
-			}
-			for g.take(conversation) == nil && pace.Wait(g.ctx) == nil {
-				continue
-			}
-			_ = conversation.Close()
-		}
-	})
+// Serve joins the gateway to a guest. When it returns, a command can use the network at once.
+func (g *Gateway) Serve(link channel.Channel, record Recorder) error {
+	g.taking.Lock()
+	g.record = record
+	g.taking.Unlock()
 	for _, port := range g.listeners {
 		go g.servePublished(port, link)
 	}
@@ -110,6 +107,15 @@ func (g *Gateway) Serve(link channel.Channel) error {
 		return channel.Listen(link, ports)
 	}
 	return nil
+}
+
+// TakeOutbound serves the guest's connections and queries until it hangs up. It must have returned before Close.
+func (g *Gateway) TakeOutbound(conversation channel.Conversation) {
+	g.taking.Lock()
+	defer g.taking.Unlock()
+	for pace := rate.NewLimiter(mostPerSecond, mostPerSecond); g.take(conversation) == nil && pace.Wait(g.ctx) == nil; {
+		continue
+	}
 }
 
 func (g *Gateway) take(conversation channel.Conversation) error {
@@ -144,17 +150,16 @@ func (g *Gateway) admit(conn net.Conn, target policy.Target) {
 		g.handlers.Go(func() { s.runOrTurnAway(refusal) })
 	default:
 		s.note(refusal)
-		reset(conn)
+		channel.Reset(conn)
 	}
 }
 
 // Close ends all traffic and gives what was refused. The guest must have been killed.
 func (g *Gateway) Close() Refused {
-	close(g.closing)
+	g.stopAsking()
 	for _, port := range g.listeners {
 		_ = port.Close()
 	}
-	g.serving.Wait()
 	defer time.AfterFunc(finishTime, g.stopWork).Stop()
 	defer time.AfterFunc(lingerTime, g.cancel).Stop()
 	g.handlers.Wait()
@@ -164,5 +169,5 @@ func (g *Gateway) Close() Refused {
 
 // resetWithGateway has a connection reset when the gateway gives up, unless the result is called first.
 func (g *Gateway) resetWithGateway(conn net.Conn) func() bool {
-	return context.AfterFunc(g.ctx, func() { reset(conn) })
+	return context.AfterFunc(g.ctx, func() { channel.Reset(conn) })
 }

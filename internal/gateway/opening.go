@@ -8,6 +8,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/channel"
 )
 
 const (
@@ -76,7 +78,7 @@ func (s *session) whileServerSpeaks(await func() error) error {
 			return s.receiving(size)
 		}, s.account.step())
 		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			reset(s.guest.Conn)
+			channel.Reset(s.guest.Conn)
 		}
 	}()
 	err = await()
@@ -114,7 +116,7 @@ func (s *session) turnAway(refusal *Refusal) {
 		}).Write(out)
 		_ = out.Flush()
 	default:
-		reset(s.guest.Conn)
+		channel.Reset(s.guest.Conn)
 		return
 	}
 	// Closing with bytes unread would send a reset, which can overtake the answer.

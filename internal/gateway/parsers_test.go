@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/secret"
 )
@@ -28,8 +29,14 @@ func allowing(t testing.TB, pattern string) *Gateway {
 	if err != nil {
 		t.Fatal(err)
 	}
+	g.record = noRecord{}
 	return g
 }
+
+type noRecord struct{}
+
+func (noRecord) Add(audit.Event)         {}
+func (noRecord) Uploading(string, int64) {}
 
 func query(name string, kind dnsmessage.Type) []byte {
 	packed, _ := (&dnsmessage.Message{Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(name), Type: kind, Class: dnsmessage.ClassINET}}}).Pack()

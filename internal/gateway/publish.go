@@ -62,7 +62,7 @@ func (g *Gateway) servePublished(port publishedPort, link channel.Channel) {
 			// Out of descriptors, most likely.
 			time.Sleep(briefly)
 		case !g.inbound.take():
-			reset(client)
+			channel.Reset(client)
 		default:
 			g.handlers.Go(func() { g.bringIn(client, link, port.inner) })
 		}
@@ -73,7 +73,7 @@ func (g *Gateway) bringIn(client net.Conn, link channel.Channel, port uint16) {
 	defer g.inbound.free()
 	server, err := channel.Dial(link, port)
 	if err != nil {
-		reset(client)
+		channel.Reset(client)
 		return
 	}
 	free := func(int) error { return nil }

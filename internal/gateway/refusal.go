@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
@@ -28,6 +29,9 @@ type Refusal struct {
 
 	// retryAfter is set for a budget.
 	retryAfter time.Duration
+	// verdict and answer are what it came from, if anything.
+	verdict policy.Verdict
+	answer  approval.Answer
 }
 
 // Refused is all of a sandbox's refusals, in order. More counts those of the kinds that found no room.
@@ -38,19 +42,16 @@ type Refused struct {
 
 // newRefusal gives nil for a verdict that allows.
 func newRefusal(target policy.Target, verdict policy.Verdict) *Refusal {
-	switch verdict.Action {
-	case policy.Allow:
+	if verdict.Allowed() {
 		return nil
-	case policy.Ask:
-		verdict.Reason = "it needs a person's approval, and there is nobody to ask"
-	default:
 	}
-	return &Refusal{Host: target.Host(), Port: target.Port, Rule: verdict.Rule, Reason: verdict.Reason, Fix: verdict.Fix}
+	return &Refusal{Host: target.Host(), Port: target.Port, Rule: verdict.Rule, Reason: verdict.Reason, Fix: verdict.Fix, verdict: verdict}
 }
 
 func (r *Refusal) place() string { return policy.Target{Name: r.Host, Port: r.Port}.String() }
 
-func (r *Refusal) subject() string {
+// Subject gives what was refused.
+func (r *Refusal) Subject() string {
 	if r.Request != "" {
 		return r.Request + " on " + r.place()
 	}
@@ -59,7 +60,7 @@ func (r *Refusal) subject() string {
 
 // Error gives one line, which may hold outside text.
 func (r *Refusal) Error() string {
-	line := "refused " + r.subject()
+	line := "refused " + r.Subject()
 	if r.Rule == "" {
 		line = "could not reach " + r.place()
 	}
@@ -78,7 +79,7 @@ func (r *Refusal) Error() string {
 // response gives the answer to an HTTP client.
 func (r *Refusal) response() (status int, header http.Header, body string) {
 	header = http.Header{"Content-Type": {"text/plain; charset=utf-8"}, "X-Content-Type-Options": {"nosniff"}, "Cache-Control": {"no-store"}}
-	status, body = http.StatusForbidden, fmt.Sprintf("Paddock's sandbox refused %s: %s.\nRule: %s\n", r.subject(), r.Reason, r.Rule)
+	status, body = http.StatusForbidden, fmt.Sprintf("Paddock's sandbox refused %s: %s.\nRule: %s\n", r.Subject(), r.Reason, r.Rule)
 	switch {
 	case r.Rule == "":
 		status, body = http.StatusBadGateway, fmt.Sprintf("Paddock's gateway could not reach %s: %s.\n", r.place(), r.Reason)
@@ -106,6 +107,7 @@ func (r *Refusal) respond(w http.ResponseWriter) {
 // note is called before the guest is told, so that a command cannot end ahead of it.
 func (g *Gateway) note(account account, refusal *Refusal) {
 	g.journal.add(*refusal)
+	g.record.Add(refusal.event())
 	// Waiting out a budget is no probing. A failure is, when a range of ports is allowed.
 	if refusal.retryAfter == 0 {
 		account.countRefusal()
@@ -149,8 +151,5 @@ func (j *journal) refused() Refused {
 // clip bounds outside text that goes into a refusal.
 func clip(outside string) string {
 	const longest = 200
-	if len(outside) > longest {
-		outside = outside[:longest] + "..."
-	}
-	return text.Line(outside)
+	return text.Line(text.Clip(outside, longest))
 }

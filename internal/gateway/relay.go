@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
@@ -58,6 +59,7 @@ func (s *session) relay() error {
 // holds back the bytes that would make it HTTP or TLS: a slow client must not slip past those checks.
 func (s *session) sendOpening(server net.Conn) error {
 	for {
+		s.noticeMining(s.guest.ahead)
 		if _, err := (meteredConn{server, s}).Write(s.guest.ahead); err != nil {
 			return err
 		}
@@ -88,8 +90,8 @@ func (g *Gateway) join(target policy.Target, guest, outside net.Conn, fromGuest,
 		// A side that takes no more may have sent something first, which the other direction delivers.
 		if err := direction(); err != nil && !errors.Is(err, errGone) {
 			// A failure must not look like a clean end.
-			reset(guest)
-			reset(outside)
+			channel.Reset(guest)
+			channel.Reset(outside)
 		}
 	}
 	delivered := make(chan struct{})
@@ -98,7 +100,7 @@ func (g *Gateway) join(target policy.Target, guest, outside net.Conn, fromGuest,
 		run(toGuest)
 	}()
 	if run(fromGuest); g.ctx.Err() != nil {
-		reset(outside)
+		channel.Reset(outside)
 		g.journal.add(Refusal{Host: target.Host(), Port: target.Port, Reason: fmt.Sprintf("the last bytes that the sandbox sent were not taken within %v of its end", lingerTime)})
 	}
 	// The guest may have closed only its half. If not, keep-alive probes find out, and a write then fails.
@@ -107,7 +109,7 @@ func (g *Gateway) join(target policy.Target, guest, outside net.Conn, fromGuest,
 		select {
 		case <-delivered:
 			return
-		case <-g.closing:
+		case <-g.asking.Done():
 			return
 		case <-time.After(checkTime):
 		}
@@ -190,11 +192,4 @@ func closeWrite(conn any) error {
 		return half.CloseWrite()
 	}
 	return errors.ErrUnsupported
-}
-
-func reset(conn net.Conn) {
-	if socket, ok := conn.(*net.TCPConn); ok {
-		_ = socket.SetLinger(0)
-	}
-	_ = conn.Close()
 }

@@ -31,7 +31,7 @@ func (s *session) awaitSilence(request context.Context, reply *replyWriter) {
 		case <-time.After(patience):
 		case <-request.Done():
 			return
-		case <-s.closing:
+		case <-s.asking.Done():
 			// Nobody waits for the reply, but the request's last bytes may still be on their way.
 			time.Sleep(finishTime)
 			return

@@ -11,7 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/policy"
+	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
 func (s *session) serveRequest(w http.ResponseWriter, r *http.Request) {
@@ -72,7 +75,7 @@ func (s *session) serveRequest(w http.ResponseWriter, r *http.Request) {
 	aborted := !r.ProtoAtLeast(1, 1)
 	defer func() {
 		if aborted {
-			reset(s.guest.Conn)
+			channel.Reset(s.guest.Conn)
 		}
 	}()
 	// The key tells ReverseProxy that it may abort a reply which breaks off, so that it does not look whole.
@@ -109,14 +112,26 @@ func (s *session) judge(r *http.Request, path string) (credentials, *Refusal) {
 			return credentials{}, refusal
 		}
 	}
-	if refusal := s.refusalFor(s.Policy.Request(s.route.Target, methods, path)); refusal != nil {
-		return credentials{}, refusal
-	}
-	found, verdict := findCredentials(r, s.route.Target, s.opened, s.Secrets)
-	if verdict.Action != policy.Allow {
+	verdict := s.Policy.Request(s.route.Target, methods, path)
+	if verdict.Action == policy.Deny {
 		return credentials{}, s.refusalFor(verdict)
 	}
-	return found, s.chargeRequest(r.ContentLength)
+	found, misuse := findCredentials(r, s.route.Target, s.opened, s.Secrets)
+	if !misuse.Allowed() {
+		return credentials{}, s.refusalFor(misuse)
+	}
+	// The person must see each method that the server may take it for.
+	answer, refusal := s.consentToRequest(r, verdict, clip(strings.Join(methods, " or ")+" "+path))
+	if refusal == nil {
+		refusal = s.chargeRequest(r.ContentLength)
+	}
+	if refusal != nil {
+		return credentials{}, refusal
+	}
+	event := s.event(audit.Request)
+	event.Method, event.Path = r.Method, text.Raw(path)
+	s.record.Add(answered(event, answer))
+	return found, nil
 }
 
 // methodsOf adds the methods that many frameworks let a request stand in for.

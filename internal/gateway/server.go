@@ -142,10 +142,12 @@ func (s *session) newTransport(http2 bool) *http.Transport {
 		plain := *proxy
 		plain.Scheme, transport.Proxy = "http", http.ProxyURL(&plain)
 		dial = func(ctx context.Context) (net.Conn, error) {
-			if err := s.checkForProxy(ctx); err != nil {
-				return nil, err
-			}
-			return s.dialProxy(ctx, proxy)
+			return s.withConsent(func() (net.Conn, error) {
+				if err := s.checkForProxy(ctx); err != nil {
+					return nil, err
+				}
+				return s.dialProxy(ctx, proxy)
+			})
 		}
 	}
 	// Whatever a request says, it goes to the target that was judged.

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
@@ -32,6 +33,8 @@ type session struct {
 	// opened says that the gateway has ended the client's TLS.
 	opened    bool
 	upstreams upstreams
+	consents  consents
+	traffic   traffic
 }
 
 func (s *session) refusalFor(verdict policy.Verdict) *Refusal {
@@ -40,8 +43,8 @@ func (s *session) refusalFor(verdict policy.Verdict) *Refusal {
 func (s *session) note(refusal *Refusal) { s.Gateway.note(s.account, refusal) }
 
 func (s *session) admit() *Refusal {
-	if refusal := s.refusalFor(s.route.Verdict); refusal != nil {
-		return refusal
+	if s.route.Action == policy.Deny {
+		return s.refusalFor(s.route.Verdict)
 	}
 	return s.account.open()
 }
@@ -75,6 +78,13 @@ func (s *session) run() {
 
 func (s *session) serve() error {
 	target := s.route.Target
+	answer, refusal := s.consent(target, s.route.Verdict)
+	if refusal != nil {
+		return refusal
+	}
+	s.consents.toTarget.Store(answer.Allows())
+	s.record.Add(answered(s.event(audit.Connect), answer))
+	defer s.recordClose()
 	guarded := s.Policy.Guards(target)
 	counted, countedHere := s.account.countsRequests()
 	// Where a web server is to be expected, nothing goes to it that we have not understood.
@@ -97,7 +107,7 @@ func (s *session) serve() error {
 		return err
 	case protocol == speaksTLS:
 		return s.serveTLS(guarded || counted && strict, counted)
-	case s.route.TLSOnly:
+	case s.dialRoute().TLSOnly:
 		return s.refusalFor(policy.Verdict{Rule: string(policy.KeyMode) + " = public", Reason: "only HTTPS is open", Fix: "--allow " + target.Pattern()})
 	case protocol == speaksHTTP:
 		s.serveHTTP(s.guest, bytes.HasPrefix(s.sniffer.start, []byte("PRI ")))
@@ -168,7 +178,7 @@ func (s *session) checkClaim(where, host string) *Refusal {
 	if claimed == target {
 		return nil
 	}
-	if refusal := newRefusal(claimed, s.Policy.Connect(claimed).Verdict); refusal != nil {
+	if _, refusal := s.consent(claimed, s.Policy.Connect(claimed).Verdict); refusal != nil {
 		refusal.Reason = "it is the " + where + " on a connection to " + target.Host() + ", and " + refusal.Reason
 		return refusal
 	}
@@ -190,8 +200,13 @@ func (s *session) sending(size int) error {
 	err := s.account.sending(s.ctx, size)
 	if refusal := (*Refusal)(nil); errors.As(err, &refusal) && s.cut.Swap(refusal) == nil {
 		s.note(refusal)
+	} else if err == nil {
+		s.countSent(size)
 	}
 	return err
 }
 
-func (s *session) receiving(size int) error { return s.account.receiving(s.ctx, size) }
+func (s *session) receiving(size int) error {
+	s.traffic.received.Add(int64(size))
+	return s.account.receiving(s.ctx, size)
+}

@@ -10,22 +10,24 @@ import (
 )
 
 // makeMovable rebuilds a folder of an overlay's lower layer in its upper layer. If that
-// fails, the folder is as it was, and the command's rename gets the kernel's own answer.
-func makeMovable(parent int, name string) {
+// fails, the folder is as it was. It reports whether a mount below was the cause.
+func makeMovable(parent int, name string) (busy bool) {
 	var system unix.Statfs_t
 	if name == "." || name == ".." || unix.Fstatfs(parent, &system) != nil || system.Type != unix.OVERLAYFS_SUPER_MAGIC {
-		return
+		return false
 	}
 	// A chown that changes nothing copies the folder up. One that merges layers then reports one link.
 	var status unix.Stat_t
 	if unix.Fchownat(parent, name, -1, -1, unix.AT_SYMLINK_NOFOLLOW) != nil ||
 		unix.Fstatat(parent, name, &status, unix.AT_SYMLINK_NOFOLLOW) != nil || status.Nlink != 1 {
-		return
+		return false
 	}
 	aside := ".paddock-" + rand.Text()
-	if move(parent, name, parent, aside, 0) == nil {
+	err := move(parent, name, parent, aside, 0)
+	if err == nil {
 		_ = unix.Renameat2(parent, aside, parent, name, unix.RENAME_NOREPLACE)
 	}
+	return errors.Is(err, unix.EBUSY)
 }
 
 // move renames an entry, going file by file where the overlay refuses a whole folder. The

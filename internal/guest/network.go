@@ -20,8 +20,9 @@ type Network struct {
 	// Undiverted, if set, is why connections to the outside fail without being seen.
 	Undiverted error
 
-	resolver *os.File
-	outbound func() (channel.Conversation, error)
+	resolver, inside *os.File
+	outbound         func() (channel.Conversation, error)
+	accept           func(listener int) (*os.File, netip.AddrPort, error)
 
 	// mutex guards listeners, and is held from taking a connection until it is handed over.
 	mutex     sync.Mutex
@@ -29,20 +30,31 @@ type Network struct {
 }
 
 // NewNetwork takes the namespace's connections and queries. They wait until Serve.
-func NewNetwork() (*Network, error) {
+func NewNetwork() (*Network, error) { return newNetwork(divert.Start, divert.Accept) }
+
+// NewRedirectedNetwork is NewNetwork for gVisor.
+func NewRedirectedNetwork() (*Network, error) {
+	return newNetwork(divert.StartRedirect, divert.AcceptRedirected)
+}
+
+func newNetwork(start func() ([]*os.File, error), accept func(int) (*os.File, netip.AddrPort, error)) (*Network, error) {
 	// The option lets a DNS server of the guest's take the other addresses.
 	resolver, err := divert.Listen(unix.SOCK_DGRAM, netip.AddrPortFrom(netip.MustParseAddr(channel.Resolver), 53), unix.SOL_SOCKET, unix.SO_REUSEADDR)
 	if err != nil {
 		return nil, err
 	}
-	n := &Network{resolver: resolver}
-	n.listeners, n.Undiverted = divert.Start()
+	n := &Network{resolver: resolver, accept: accept}
+	if n.inside, err = listenInside(); err != nil {
+		return nil, err
+	}
+	n.listeners, n.Undiverted = start()
 	return n, nil
 }
 
 func (n *Network) serve(link channel.Channel) {
-	n.outbound = sync.OnceValues(link.Open)
+	n.outbound = sync.OnceValues(func() (channel.Conversation, error) { return channel.OpenFor(link, channel.ForOutbound) })
 	go whenReadable(n.resolver, n.resolve)
+	go serveInside(n.inside, link)
 	for _, listener := range n.listeners {
 		go whenReadable(listener, n.handOver)
 	}
@@ -63,7 +75,7 @@ func whenReadable(socket *os.File, take func(fd int) bool) {
 func (n *Network) handOver(listener int) bool {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
-	conn, to, err := divert.Accept(listener)
+	conn, to, err := n.accept(listener)
 	if err != nil {
 		return errors.Is(err, unix.ECONNABORTED) || errors.Is(err, unix.EINTR)
 	}

@@ -1,9 +1,6 @@
 package guest
 
 import (
-	"os"
-	"path/filepath"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -13,12 +10,10 @@ import (
 
 // process is a command that has started.
 type process struct {
-	pid   int
-	stdio *stdio
-	exit  <-chan unix.WaitStatus
-	// family is the command's own cgroup namespace. Every descendant is in it, also one
-	// that left the session or was orphaned.
-	family *os.File
+	pid    int
+	stdio  *stdio
+	exit   <-chan unix.WaitStatus
+	family family
 
 	// mutex guards exited, and keeps the exit from being reported in the middle of a kill.
 	mutex  sync.Mutex
@@ -31,35 +26,12 @@ func (p *process) control(control channel.Control) {
 	switch {
 	case p.exited:
 	case control.Kill:
-		p.killFamily()
+		_ = unix.Kill(-p.pid, unix.SIGKILL)
+		p.family.kill()
 	case control.Resize != nil:
 		p.stdio.resize(control.Resize)
 	default:
 		_ = unix.Kill(-p.pid, control.Signal)
-	}
-}
-
-func (p *process) killFamily() {
-	_ = unix.Kill(-p.pid, unix.SIGKILL)
-	family, err := p.family.Stat()
-	if err != nil {
-		return
-	}
-	// Members may fork while we go through the list, so go on until a round finds nobody new.
-	killed := map[int]bool{}
-	for found := true; found; {
-		found = false
-		entries, _ := os.ReadDir("/proc")
-		for _, entry := range entries {
-			pid, err := strconv.Atoi(entry.Name())
-			if err != nil || killed[pid] {
-				continue
-			}
-			if namespace, err := os.Stat(filepath.Join("/proc", entry.Name(), "ns/cgroup")); err == nil && os.SameFile(family, namespace) {
-				_ = unix.Kill(pid, unix.SIGKILL)
-				killed[pid], found = true, true
-			}
-		}
 	}
 }
 
@@ -75,6 +47,6 @@ func (p *process) wait() channel.Exited {
 }
 
 func (p *process) release() {
-	_ = p.family.Close()
-	_ = p.stdio.terminal.Close()
+	_ = p.family.namespace.Close()
+	p.stdio.release()
 }

@@ -1,84 +1,32 @@
 package guest
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"os"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-sandbox/paddock/internal/seccomp"
+	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
 // An unprivileged overlay refuses to rename a folder that comes from a lower layer. So each
 // rename first stops here, such a folder is lifted into the upper layer, and then the call
-// goes on as the command made it. Nothing is decided here, so it does not matter that the
+// goes on as the command made it. Nothing is allowed here, so it does not matter that the
 // command can change the arguments after we have read them.
 
-// notification and response are struct seccomp_notif and struct seccomp_notif_resp.
-type notification struct {
-	id     uint64
-	pid    uint32
-	_      uint32
-	number int32
-	abi    uint32
-	_      uint64
-	args   [6]uint64
-}
-
-type response struct {
-	id    uint64
-	_     int64
-	_     int32
-	flags uint32
-}
-
-// listenerFlags asks for a listener, and where the kernel can, for a wait that signals do not
-// interrupt: few programs expect EINTR from a rename.
-func listenerFlags() int {
-	const preferred = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-	// With no program, known flags give EFAULT and unknown ones EINVAL.
-	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, preferred, 0); errno == unix.EINVAL {
-		return unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
-	}
-	return preferred
-}
-
-// serveRenames answers a filter's listener until its last process has gone.
-func serveRenames(listener *os.File) {
-	defer listener.Close()
-	fd := listener.Fd()
-	// Wake us on the caller's own processor. Kernels before 6.6 refuse, and are only slower.
-	_ = unix.IoctlSetInt(int(fd), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	for {
-		ready := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
-		if _, err := unix.Poll(ready, -1); errors.Is(err, unix.EINTR) {
-			continue
-		} else if err != nil || ready[0].Revents&unix.POLLIN == 0 {
-			return
-		}
-		var call notification
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&call))); errno != 0 {
-			continue
-		}
-		for _, operand := range call.movedPaths() {
-			liftIfFolder(operand)
-		}
-		proceed := response{id: call.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
-		_, _, _ = unix.Syscall(unix.SYS_IOCTL, fd, unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&proceed)))
-	}
+// liftFolders reports whether one has a mount below it, such as the project. The overlay's own
+// answer would then have mv copy the folder, and delete all that is in that mount.
+func (n *notification) liftFolders(call string, user *files.Owner) (busy bool) {
+	return slices.ContainsFunc(n.movedPaths(call), func(o operand) bool { return liftIfFolder(o, user) })
 }
 
 // operand is a path of a rename, with the link in /proc to the folder that it starts from.
 type operand struct{ start, path string }
 
-func (n *notification) movedPaths() []operand {
-	name := seccomp.Name(n.abi, n.number)
+func (n *notification) movedPaths(name string) []operand {
 	if name == "rename" {
 		return []operand{n.operand(unix.AT_FDCWD, n.args[0])}
 	}
@@ -90,30 +38,23 @@ func (n *notification) movedPaths() []operand {
 }
 
 func (n *notification) operand(folder int32, address uint64) operand {
-	buffer := make([]byte, unix.PathMax)
-	// The string may end just before an unmapped page, and a read stops only between pieces.
-	first := unix.PathMax - int(address%unix.PathMax)
-	size, _ := unix.ProcessVMReadv(int(n.pid), []unix.Iovec{{Base: &buffer[0], Len: unix.PathMax}}, []unix.RemoteIovec{
-		{Base: uintptr(address), Len: first},
-		{Base: uintptr(address) + uintptr(first), Len: unix.PathMax - first},
-	}, 0)
-	name, _, _ := bytes.Cut(buffer[:max(size, 0)], []byte{0})
+	name, _ := n.readString(address, unix.PathMax)
 	if folder == unix.AT_FDCWD {
-		return operand{fmt.Sprintf("/proc/%d/cwd", n.pid), string(name)}
+		return operand{fmt.Sprintf("/proc/%d/cwd", n.pid), name}
 	}
-	return operand{fmt.Sprintf("/proc/%d/fd/%d", n.pid, folder), string(name)}
+	return operand{fmt.Sprintf("/proc/%d/fd/%d", n.pid, folder), name}
 }
 
-func liftIfFolder(o operand) {
+func liftIfFolder(o operand, user *files.Owner) (busy bool) {
 	start, err := unix.Open(o.start, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return
+		return false
 	}
 	defer unix.Close(start)
 	target := strings.TrimRight(o.path, "/")
 	var status unix.Stat_t
 	if unix.Fstatat(start, target, &status, unix.AT_SYMLINK_NOFOLLOW) != nil || status.Mode&unix.S_IFMT != unix.S_IFDIR {
-		return
+		return false
 	}
 	done := make(chan struct{})
 	go func() {
@@ -121,6 +62,9 @@ func liftIfFolder(o operand) {
 		// The command chose the path, so act with no more than its rights. The thread is
 		// never unlocked, and so ends with this goroutine.
 		runtime.LockOSThread()
+		if user != nil {
+			_, _ = unix.Setfsgid(user.GID), unix.Setfsuid(user.UID)
+		}
 		if unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]) != nil {
 			return
 		}
@@ -130,8 +74,9 @@ func liftIfFolder(o operand) {
 		})
 		if err == nil {
 			defer unix.Close(parent)
-			makeMovable(parent, name)
+			busy = makeMovable(parent, name)
 		}
 	}()
 	<-done
+	return busy
 }

@@ -68,11 +68,14 @@ func findProgram(name, dir string, env []string) string {
 	}
 	for _, folder := range filepath.SplitList(search) {
 		path := absolute(filepath.Join(folder, name))
+		if !files.Exists(path) {
+			continue
+		}
 		info, err := os.Stat(path)
 		if err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
 			return path
 		}
-		if fallback == "" && (err != nil || !info.IsDir()) && files.Exists(path) {
+		if fallback == "" && (err != nil || !info.IsDir()) {
 			fallback = path
 		}
 	}
@@ -96,36 +99,42 @@ func (g *Guest) spawn(command channel.Command, program string, args, env []strin
 		return nil, err
 	}
 	defer channel.CloseAll(stdio.commandEnds)
+	if user := g.confinement.User; user != nil {
+		stdio.give(*user)
+	}
+	if keeper := g.confinement.keeper; keeper != nil && stdio.terminal != nil {
+		keeper.Adopt(stdio.terminal)
+	}
 	var c *confined
 	select {
 	case c = <-g.spare:
 	default:
-		if c, err = g.confine(); err != nil {
-			stdio.abandon()
-			return nil, err
-		}
+		c, err = g.confine()
 	}
-	c.plan.Call("open the cgroup namespace", unix.SYS_OPENAT, unix.AT_FDCWD, "/proc/self/ns/cgroup", unix.O_RDONLY|unix.O_CLOEXEC)
-	c.plan.SendBack(c.nextFD)
+	if err == nil {
+		err = c.listen()
+	}
+	if err != nil {
+		stdio.abandon()
+		return nil, err
+	}
+	if !g.confinement.NoNamespaces {
+		c.plan.Call("open the cgroup namespace", unix.SYS_OPENAT, unix.AT_FDCWD, "/proc/self/ns/cgroup", unix.O_RDONLY|unix.O_CLOEXEC)
+		c.plan.SendBack(c.nextFD)
+	}
 	if stdio.controlling >= 0 {
 		c.plan.Call("take the terminal", unix.SYS_IOCTL, stdio.controlling, unix.TIOCSCTTY, 0)
+		if g.follower != nil {
+			stdio.released = g.follower.terminals.add(stdio, c.PID)
+		}
 	}
 	// Never skipped: a spare process starts in a folder outside the sandbox's root.
 	c.plan.Call("enter the root", unix.SYS_CHDIR, "/")
 	c.plan.Call("enter the working folder", unix.SYS_CHDIR, string(command.Dir))
 	c.plan.Exec(program, args, env)
 
-	p := &process{pid: c.PID, stdio: stdio, exit: c.exit}
-	awaitsListener := g.confinement.Filter.TrapRenames
-	err = c.Run(func(file *os.File) {
-		if awaitsListener {
-			go serveRenames(file)
-		} else {
-			p.family = file
-		}
-		awaitsListener = false
-	}, stdio.fds[:]...)
-	if err != nil {
+	p := &process{pid: c.PID, stdio: stdio, family: c.family, exit: c.exit}
+	if err := c.Run(func(file *os.File) { p.family.namespace = file }, stdio.fds[:]...); err != nil {
 		stdio.abandon()
 		p.release()
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
 // stdio is a command's standard streams. They are always made here: given one of the
@@ -20,6 +21,8 @@ type stdio struct {
 	terminal *os.File
 	// controlling is the standard stream that is the terminal, or -1.
 	controlling int
+	// resized and released, if set, are called after a new size and at the end.
+	resized, released func()
 }
 
 func openStdio(command channel.Command) (*stdio, error) {
@@ -111,20 +114,48 @@ func (s *stdio) openTerminal(description *channel.Terminal) (int, error) {
 	}
 	// Asking the master for its peer involves no path that another command could have swapped.
 	slave, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
+	if errno == unix.ENOTTY {
+		// That is gVisor, where no command can change /dev.
+		path, err := peerPath(master)
+		if err != nil {
+			return -1, os.NewSyscallError("find the terminal", err)
+		}
+		return s.keep(unix.Open(path, flags, 0))
+	}
 	if errno != 0 {
 		return -1, os.NewSyscallError("open the terminal", errno)
 	}
 	return s.keep(int(slave), nil)
 }
 
+// give lets commands of another user open /dev/stdout and their terminal.
+func (s *stdio) give(user files.Owner) {
+	null, _ := os.Stat(os.DevNull)
+	for _, end := range s.commandEnds {
+		if info, err := end.Stat(); err == nil && !os.SameFile(info, null) {
+			_ = end.Chown(user.UID, user.GID)
+		}
+	}
+}
+
 func (s *stdio) resize(size *unix.Winsize) {
 	if raw, err := s.terminal.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { _ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, size) })
 	}
+	if s.resized != nil {
+		s.resized()
+	}
+}
+
+func (s *stdio) release() {
+	if s.released != nil {
+		s.released()
+	}
+	_ = s.terminal.Close()
 }
 
 // abandon closes what would have gone to the host.
 func (s *stdio) abandon() {
 	channel.CloseAll(s.hostEnds)
-	_ = s.terminal.Close()
+	s.release()
 }

@@ -7,23 +7,36 @@ import (
 	"strings"
 )
 
-var harmlessVariables = []string{
-	"TERM", "COLORTERM", "NO_COLOR", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME",
-	"TZ", "CI", "PYENV_VERSION", "RUSTUP_TOOLCHAIN",
-}
+var (
+	harmlessVariables = []string{"TERM", "COLORTERM", "NO_COLOR", "TZ", "CI"}
+	// systemVariables name a locale or a toolchain, which an image may not have.
+	systemVariables = []string{"LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME", "PYENV_VERSION", "RUSTUP_TOOLCHAIN"}
+)
 
 func (b *builder) addEnv() {
-	name := b.userName()
-	b.Env = append(b.Env, "HOME="+b.View.GuestHome, "USER="+name, "LOGNAME="+name, "SHELL="+Shell(),
-		"PATH="+cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"))
-	pass := func(name string) {
+	b.Env = SetEnv(b.Env, "HOME="+b.View.GuestHome, "USER="+b.account, "LOGNAME="+b.account, "SHELL="+b.shell)
+	b.pass(harmlessVariables...)
+	if b.Request.Image == nil {
+		b.addSystemEnv()
+	}
+	b.addPolicyEnv()
+}
+
+func (b *builder) pass(names ...string) {
+	for _, name := range names {
 		if value, ok := os.LookupEnv(name); ok {
 			b.Env = SetEnv(b.Env, name+"="+value)
 		}
 	}
-	for _, name := range harmlessVariables {
-		pass(name)
+}
+
+func (b *builder) addSystemEnv() {
+	path := cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")
+	if b.Policy.Root {
+		path += ":/usr/local/sbin:/usr/sbin:/sbin"
 	}
+	b.Env = append(b.Env, "PATH="+path)
+	b.pass(systemVariables...)
 	// These name folders, and are passed if the guest has that folder.
 	places := []string{"CARGO_HOME"}
 	for _, tool := range toolchains {
@@ -31,12 +44,15 @@ func (b *builder) addEnv() {
 	}
 	for _, name := range places {
 		if folder := os.Getenv(name); folder != "" && b.usable(folder) {
-			pass(name)
+			b.pass(name)
 		}
 	}
+}
+
+func (b *builder) addPolicyEnv() {
 	for _, variable := range b.Policy.Env {
 		if variable.Passed {
-			pass(variable.Name)
+			b.pass(variable.Name)
 		} else {
 			b.Env = SetEnv(b.Env, variable.Name+"="+variable.Value)
 		}

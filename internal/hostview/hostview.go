@@ -1,5 +1,5 @@
-// Package hostview decides what a guest sees of the host when there is no image: the system,
-// the toolchains and their caches, and a short list of variables. It is an allowlist; the
+// Package hostview decides what a guest sees of the host: unless there is an image, the system and
+// the toolchains with their caches; and a short list of variables. It is an allowlist; the
 // list of credentials only guards what lies inside the things allowed.
 package hostview
 
@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/gitrepo"
+	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
@@ -63,7 +64,7 @@ func (h Host) GitUser() gitrepo.User { return gitrepo.User{Home: h.Home, ConfigH
 // GuestHome gives the path of the guest's private home. It is the user's own where it can be,
 // because toolchains have that path built in.
 func (h Host) GuestHome() string {
-	if h.Home == "/" || isSystem(h.Home) || isKernel(h.Home) {
+	if h.Home == "/" || IsSystem(h.Home) || isKernel(h.Home) {
 		return "/home/user"
 	}
 	return h.Home
@@ -80,6 +81,10 @@ type Request struct {
 	ForeignFiles bool
 	// Plain says that there are no overlays, so that a cache cannot take throwaway writes.
 	Plain bool
+	// Agent is the program of the run's agent, if it has one.
+	Agent Program
+	// Image, if set, takes the place of the host's system and toolchains.
+	Image *image.Image
 }
 
 // View is what a guest sees, apart from the project and its private folders.
@@ -94,6 +99,8 @@ type builder struct {
 	Request
 	View
 	goSettings map[string]string
+	// account is the name of the guest's user, and shell that user's.
+	account, shell string
 }
 
 // Build gives the view for one sandbox.
@@ -105,9 +112,14 @@ func (h Host) Build(request Request) (View, error) {
 		},
 	}}
 	b.hideCredentials()
-	b.addSystem()
-	b.addToolchains()
-	b.addToolSettings()
+	if request.Image != nil {
+		b.addImage()
+	} else {
+		b.addSystem()
+		b.addToolchains()
+		b.addAgent()
+		b.addToolSettings()
+	}
 	b.addGit()
 	if err := b.addRead(); err != nil {
 		return View{}, err
@@ -117,7 +129,7 @@ func (h Host) Build(request Request) (View, error) {
 	}
 	b.addEnv()
 	b.warnOfAlternates()
-	return b.View, nil
+	return b.View, b.checkImageLinks()
 }
 
 // CheckProject refuses a folder that would put too much into a sandbox.
@@ -196,7 +208,7 @@ func (b *builder) share(kind isolation.MountKind, named, source string) {
 		return inside && filepath.Join(outer.Source, rest) == source
 	}
 	// If the way to it passes a link that is itself in view, that link leads to the real path.
-	if files.Within(b.Project, named) || isSystem(named) || slices.ContainsFunc(b.Mounts, func(outer isolation.Mount) bool {
+	if files.Within(b.Project, named) || IsSystem(named) || slices.ContainsFunc(b.Mounts, func(outer isolation.Mount) bool {
 		return files.Within(outer.Target, named) && !holds(outer, named, source)
 	}) {
 		named = source

@@ -94,7 +94,7 @@ func (b *builder) addNpmRegistries() {
 
 // usable reports whether a tool that is pointed at a folder will find it, or can make it.
 func (b *builder) usable(folder string) bool {
-	return files.Within(b.View.GuestHome, folder) || files.Within(b.Project, folder) || isSystem(folder) ||
+	return files.Within(b.View.GuestHome, folder) || files.Within(b.Project, folder) || IsSystem(folder) ||
 		slices.ContainsFunc(b.Mounts, func(m isolation.Mount) bool { return files.Within(folder, m.Target) || files.Within(m.Target, folder) })
 }
 

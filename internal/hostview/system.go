@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -27,12 +28,16 @@ var systemFiles = []string{
 	"/etc/maven/m2.conf", "/etc/maven/logging", "/etc/m2.conf", "/etc/chromium.d", "/etc/php", "/etc/R", "/etc/mono", "/etc/texmf", "/var/lib/texmf",
 }
 
-func isSystem(path string) bool { return files.WithinAny(systemFolders, path) }
+// IsSystem reports whether a path lies in the folders of the host's system.
+func IsSystem(path string) bool { return files.WithinAny(systemFolders, path) }
+
 func isKernel(path string) bool {
 	return files.WithinAny([]string{"/proc", "/sys", "/dev"}, path) && !strings.HasPrefix(path, "/dev/shm/")
 }
 
-func (b *builder) addSystem() {
+// System gives the mounts and the links that show the host's system.
+func System() (mounts []isolation.Mount, links map[string]string) {
+	links = map[string]string{}
 	// Each Java runtime of a distribution keeps its settings in a folder of its own.
 	paths := slices.Concat(systemFolders, systemFiles)
 	for _, name := range files.List("/etc") {
@@ -44,25 +49,64 @@ func (b *builder) addSystem() {
 		if unix.Access(path, unix.F_OK) != nil {
 			continue
 		}
-		if source := files.Resolve(path); source != path && isSystem(source) {
-			b.Links[path] = source
+		if source := files.Resolve(path); source != path && IsSystem(source) {
+			links[path] = source
 		} else {
-			b.Mounts = append(b.Mounts, isolation.Mount{Kind: isolation.System, Source: source, Target: path})
+			mounts = append(mounts, isolation.Mount{Kind: isolation.System, Source: source, Target: path})
 		}
 	}
-	b.Links["/etc/mtab"] = "/proc/self/mounts"
+	return mounts, links
+}
 
-	const nobody = 65534
-	name, id := b.userName(), b.Identity.Inside
-	b.Files["/etc/passwd"] = fmt.Sprintf("%s:x:%d:%d::%s:%s\nroot:x:0:0::/:/bin/sh\nnobody:x:%d:%[6]d::/:/bin/false\n",
-		name, id.UID, id.GID, b.View.GuestHome, Shell(), nobody)
-	b.Files["/etc/group"] = fmt.Sprintf("%s:x:%d:\nroot:x:0:\nnogroup:x:%d:\n", name, id.GID, nobody)
-	b.Files["/etc/hosts"] = "127.0.0.1 localhost " + isolation.Hostname + "\n::1 localhost\n"
-	b.Files["/etc/resolv.conf"] = "nameserver " + channel.Resolver + "\n"
-	b.Files["/etc/nsswitch.conf"] = "passwd: files\ngroup: files\nhosts: files dns\n"
+func (b *builder) addSystem() {
+	b.Mounts, b.Links = System()
+	b.Links["/etc/mtab"] = "/proc/self/mounts"
+	b.Files["/etc/nsswitch.conf"], b.shell = nameServices, Shell()
+	addNetworkFiles(b.Files)
+	users, groups := "root:x:0:0::/:/bin/sh\n", "root:x:0:\n"
+	if b.Policy.Root {
+		b.addPackageManager()
+		users, groups = users+systemAccounts("/etc/passwd"), groups+systemAccounts("/etc/group")
+	}
+	b.addAccounts(users+"nobody:x:65534:65534::/:/bin/false\n", groups+"nogroup:x:65534:\n")
+}
+
+const nameServices = "passwd: files\ngroup: files\nhosts: files dns\n"
+
+func addNetworkFiles(generated map[string]string) {
+	generated["/etc/hosts"] = "127.0.0.1 localhost " + isolation.Hostname + "\n::1 localhost\n"
+	generated["/etc/resolv.conf"] = "nameserver " + channel.Resolver + "\n"
+}
+
+// addAccounts adds the guest's user to the tables of users and groups. If they have that id, its name stays, and only its home changes.
+func (b *builder) addAccounts(users, groups string) {
+	id := b.Identity.Inside
+	add := func(table string, id int, rest string) (name, whole string) {
+		name = b.userName()
+		var others []string
+		own := ""
+		for line := range strings.Lines(table) {
+			switch fields := strings.Split(strings.TrimSpace(line), ":"); {
+			case len(fields) > 2 && fields[2] == strconv.Itoa(id) && own == "":
+				own = fields[0]
+			case fields[0] == name:
+				name += "-" + isolation.Hostname
+				fallthrough
+			default:
+				others = append(others, strings.TrimSpace(line)+"\n")
+			}
+		}
+		name = cmp.Or(own, name)
+		return name, fmt.Sprintf("%s:x:%d:%s\n%s", name, id, rest, strings.Join(others, ""))
+	}
+	b.account, b.Files["/etc/passwd"] = add(users, id.UID, fmt.Sprintf("%d::%s:%s", id.GID, b.View.GuestHome, b.shell))
+	_, b.Files["/etc/group"] = add(groups, id.GID, "")
 }
 
 func (b *builder) userName() string {
+	if b.Policy.Root {
+		return "root"
+	}
 	name := cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME"))
 	if name == "" || name == "root" || os.Geteuid() == 0 || strings.ContainsAny(name, ":\n") {
 		return "user"
@@ -73,7 +117,7 @@ func (b *builder) userName() string {
 // Shell gives the user's shell if a guest can see it, or else a plain one.
 func Shell() string {
 	for _, shell := range []string{os.Getenv("SHELL"), "/bin/bash"} {
-		if isSystem(shell) && files.Exists(shell) && !slices.Contains([]string{"nologin", "false"}, filepath.Base(shell)) {
+		if IsSystem(shell) && files.Exists(shell) && !slices.Contains([]string{"nologin", "false"}, filepath.Base(shell)) {
 			return shell
 		}
 	}

@@ -120,7 +120,7 @@ func (b *builder) addCaches() {
 
 // shows reports whether a folder can be seen already.
 func (b *builder) shows(folder string) bool {
-	return isSystem(folder) && isSystem(files.Resolve(folder)) ||
+	return IsSystem(folder) && IsSystem(files.Resolve(folder)) ||
 		slices.ContainsFunc(b.Mounts, func(m isolation.Mount) bool { return m.Kind != isolation.System && files.Within(m.Target, folder) })
 }
 

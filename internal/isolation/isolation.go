@@ -4,11 +4,15 @@
 package isolation
 
 import (
+	"errors"
 	"io"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/control"
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
@@ -16,14 +20,67 @@ import (
 // Hostname is the name of every guest.
 const Hostname = "paddock"
 
+// OwnFolder is where every guest has Paddock's own program, read-only.
+const OwnFolder = "/run/paddock"
+
+// TempFolder is the folder in a Spec's Scratch that the guest sees as /tmp.
+const TempFolder = "tmp"
+
 // Isolation is one kind of boundary.
 type Isolation interface {
+	Traits() Traits
+	// Check says what this machine lacks for it, with the fix, or else in a few words what it would use.
+	Check() (string, error)
 	Identity() Identity
 	// Start returns when the guest is ready for commands. After an error nothing is left running.
 	Start(Spec) (Guest, error)
 	// Sweep ends and removes what a guest whose supervisor died left behind, given its Trail.
-	Sweep(trail io.Reader) error
+	Sweep(Trail) error
 }
+
+// Trail reads the notes of a guest from the first, and takes further ones.
+type Trail struct {
+	io.Reader
+	io.Writer
+}
+
+// Options are what an isolation is made with.
+type Options struct {
+	// Root has commands run as root inside.
+	Root bool
+	// Cache is a folder of its own, which need not exist yet and may be emptied between runs.
+	Cache string
+	// Projects are folders that guests have written to. No program is taken from them.
+	Projects []string
+	// Say tells the user of something that is not an error.
+	Say func(message string)
+}
+
+// RootCapabilities are those of root inside: enough to own files and to be other users. None lets it
+// mount, trace, change the network, or make a device or a file with capabilities.
+func RootCapabilities() []int {
+	return []int{unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_KILL, unix.CAP_SETGID, unix.CAP_SETUID}
+}
+
+// Traits are the ways in which isolations differ in what they can be asked for.
+type Traits struct {
+	// Workspaces are those that it has. The first serves in the place of a default that it has not.
+	Workspaces []policy.Workspace
+	// Lacks has the settings that it cannot hold, each with the reason.
+	Lacks map[policy.Key]string
+	// NeedsImage, if set, is why it cannot show the host's system.
+	NeedsImage string
+	// Nests says that its guests can be a Spec's Parent.
+	Nests bool
+	// Relocates says that it mounts nothing: its guests use each Source where it lies, and cannot write to a Cache.
+	Relocates bool
+	// Builds says that its guests are Rooted.
+	Builds bool
+}
+
+// ErrStranded from Destroy says that what the guest wrote has not come back yet. Sweep tries again,
+// and until it has succeeded the scratch folder must stay.
+var ErrStranded = errors.New("what it wrote has not come back")
 
 // Identity is who commands run as.
 type Identity struct {
@@ -43,21 +100,30 @@ type Guest interface {
 	Undiverted() error
 	// Kill ends every process, without waiting.
 	Kill()
-	// Wait returns when every process has ended.
-	Wait()
-	// Destroy kills, waits, and frees what the guest held.
+	// Destroy kills, waits, and frees what the guest held. All that it wrote to keep is then on the host.
 	Destroy() error
+}
+
+// Rooted is a Guest whose root writes to the host's disk, as any of its users.
+type Rooted interface {
+	// DiskUsage is files.Usage with the rights to all of that.
+	DiskUsage(folders ...string) (int64, error)
+	// PackSystem ends every process, and writes what they changed in an image as a further layer of it.
+	PackSystem(to io.Writer) error
 }
 
 // Spec describes a guest.
 type Spec struct {
 	ID     string
 	Limits policy.Limits
+	// Parent, if set, is a guest of the same isolation whose limits this one counts against. It must outlive this one.
+	Parent Guest
 	// LargestFile bounds each single file, if it is not zero.
 	LargestFile int64
 	// Disks are paths on the disks that the guest will use.
 	Disks            []string
 	NestedNamespaces bool
+	Gate             channel.Gate
 	// Scratch is a host folder whose owner is Identity.Outside. All that the guest writes to
 	// disk, and does not write through, is below it.
 	Scratch string
@@ -72,17 +138,24 @@ type Spec struct {
 
 // Filesystem is all that a guest sees, besides /proc, /sys, /dev and a private /tmp.
 type Filesystem struct {
+	// Image, if set, is the system, in the place of System mounts. All else lies over it.
+	Image *image.Image
 	// Home is the host's home folder with its links resolved. Many mounts come from below it.
 	Home   string
 	Mounts []Mount
 	// GuestHome is the path of a private, writable folder. HomeFiles maps paths in it to their contents.
+	// Without it there is no private /tmp either, as in a step of a build.
 	GuestHome string
 	HomeFiles map[string]string
 	// Files maps paths to their generated, read-only contents, and Links to their targets.
 	Files map[string]string
 	Links map[string]string
+	// Folders are empty ones that root expects.
+	Folders []string
 	// Hidden are host paths that no mount may show, except a Mount whose Source is at or below one.
 	Hidden []string
+	// Step says that what the guest changes in Image is to become a layer.
+	Step bool
 	// Plain asks for no overlay below Shared and Cache mounts.
 	Plain bool
 }
@@ -122,7 +195,7 @@ const (
 
 // OverlayError says that an overlay cannot be had here. Another Filesystem may still work.
 type OverlayError struct {
-	// Kind is Overlay for a workspace, and Shared for toolchains and caches.
+	// Kind is Overlay for a workspace, Shared for toolchains and caches, and System for an image or for root.
 	Kind MountKind
 	Err  error
 }

@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,8 +15,14 @@ import (
 // have lost. It walks when that loss could mean that the limit is reached, and now and then
 // in case another program has freed space meanwhile.
 type Disk struct {
-	folders  []string
+	// Usage, if set before the watch starts, takes the place of files.Usage.
+	Usage func(folders ...string) (int64, error)
+
+	folders []string
+	// list, if set, names the folders anew for each walk.
+	list     func() []string
 	baseline int64
+	charged  atomic.Int64
 
 	used     int64
 	free     []int64
@@ -32,6 +39,16 @@ func NewDisk(fresh, filled []string) *Disk {
 	return d
 }
 
+// NewDiskOf measures the growth of filled folders that come and go.
+func NewDiskOf(list func() []string) *Disk {
+	d := NewDisk(nil, list())
+	d.list = list
+	return d
+}
+
+// Charge adds space that the sandbox has caused to be used elsewhere.
+func (d *Disk) Charge(bytes int64) { d.charged.Add(bytes) }
+
 func (d *Disk) freeSpace() []int64 {
 	free := make([]int64, len(d.folders))
 	for i, folder := range d.folders {
@@ -47,7 +64,8 @@ func FreeSpace(path string) int64 {
 	return int64(system.Bavail) * system.Bsize
 }
 
-func (d *Disk) reached(limit int64, unlinked func() int64) bool {
+// Reached reports whether the growth has come to a limit. unlinked is a Meter's.
+func (d *Disk) Reached(limit int64, unlinked func() int64) bool {
 	free, lost := d.freeSpace(), int64(0)
 	for i := range free {
 		lost = max(lost, d.free[i]-free[i])
@@ -57,8 +75,16 @@ func (d *Disk) reached(limit int64, unlinked func() int64) bool {
 	if lost < (limit-d.used)/2 && start.Before(d.nextWalk) {
 		return false
 	}
-	used, err := files.Usage(d.folders...)
-	d.used, d.free = used+unlinked()-d.baseline, free
+	folders := d.folders
+	if d.list != nil {
+		folders = d.list()
+	}
+	usage := files.Usage
+	if d.Usage != nil {
+		usage = d.Usage
+	}
+	used, err := usage(folders...)
+	d.used, d.free = used+unlinked()+d.charged.Load()-d.baseline, free
 	// Unprompted walks take at most a hundredth of the time.
 	d.nextWalk = time.Now().Add(max(leastWalkPause, 100*time.Since(start)))
 	// What cannot be measured cannot be allowed.

@@ -2,6 +2,7 @@ package limits
 
 import (
 	"bytes"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -24,10 +25,23 @@ type KernelMeter struct {
 	Group  *cgroup.Group
 	// Root is the host's path to the guest's root folder.
 	Root string
+	// Parent is the meter of the sandbox that this one is nested in, if it is.
+	Parent *KernelMeter
 
-	// mutex guards paused, which is in the order of stopping.
-	mutex  sync.Mutex
-	paused []int
+	// mutex guards the fields below. It is held while processes are read or signalled, so that
+	// a nested guest's Root is not used after Leave.
+	mutex sync.Mutex
+	// paused is in the order of stopping.
+	paused []process
+	// nested has the totals of each guest inside this one, by its Root, and ended those of guests that have left.
+	nested map[string]Usage
+	ended  Usage
+}
+
+// process is one of a guest's, in that guest's own /proc.
+type process struct {
+	root string
+	pid  int
 }
 
 // Enforces implements Meter.
@@ -39,24 +53,72 @@ func (m *KernelMeter) polls(name control.Name) bool {
 	return m.Limits.Of(name) != 0 && !m.Group.Holds(name)
 }
 
+// Enter has the guest counted, and paused, with each sandbox around it. Until the guest has its
+// own root, Root shows the host's processes, so it must not be called before that.
+func (m *KernelMeter) Enter() {
+	for outer := m.Parent; outer != nil; outer = outer.Parent {
+		outer.mutex.Lock()
+		if outer.nested == nil {
+			outer.nested = map[string]Usage{}
+		}
+		outer.nested[m.Root] = Usage{}
+		outer.mutex.Unlock()
+	}
+}
+
+// Leave undoes Enter. It must come before the id of the guest's process 1 is free again.
+func (m *KernelMeter) Leave() {
+	for outer := m.Parent; outer != nil; outer = outer.Parent {
+		outer.mutex.Lock()
+		outer.ended.addTotals(outer.nested[m.Root])
+		delete(outer.nested, m.Root)
+		outer.paused = slices.DeleteFunc(outer.paused, func(p process) bool { return p.root == m.Root })
+		outer.mutex.Unlock()
+	}
+}
+
+func (u *Usage) addTotals(other Usage) {
+	u.CPUTime, u.DiskIO = u.CPUTime+other.CPUTime, u.DiskIO+other.DiskIO
+}
+
 // Read implements Meter.
 func (m *KernelMeter) Read() Usage {
-	usage := Usage{OutOfMemory: m.Group.OutOfMemory(), RefusedFork: m.Group.RefusedFork()}
+	var usage Usage
 	if slices.ContainsFunc([]control.Name{control.Memory, control.Pids, control.CPUs, control.CPUTime, control.DiskIO}, m.polls) {
-		m.readProcesses(&usage)
+		usage = m.readProcesses()
 	}
+	usage.OutOfMemory, usage.RefusedFork = m.Group.OutOfMemory(), m.Group.RefusedFork()
 	if m.Group.Holds(control.CPUTime) {
 		usage.CPUTime = m.Group.CPUTime()
 	}
 	return usage
 }
 
-func (m *KernelMeter) readProcesses(usage *Usage) {
+func (m *KernelMeter) readProcesses() Usage {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	all := processesIn(m.Root)
+	usage := m.count(all)
+	usage.addTotals(m.ended)
+	for root, last := range m.nested {
+		processes := processesIn(root)
+		now := m.count(processes)
+		// A guest that has just died shows nothing.
+		m.nested[root] = Usage{CPUTime: max(now.CPUTime, last.CPUTime), DiskIO: max(now.DiskIO, last.DiskIO)}
+		usage.addTotals(m.nested[root])
+		usage.Tasks, all = usage.Tasks+now.Tasks, append(all, processes...)
+	}
+	if m.polls(control.Memory) {
+		usage.Memory = m.memory(slices.DeleteFunc(all, func(p process) bool { return p.pid == 1 }))
+	}
+	return usage
+}
+
+func (m *KernelMeter) count(processes []process) (usage Usage) {
 	// Fields of /proc/PID/stat, counted from the state, and the length of its clock tick.
 	const firstTime, threads, tick = 11, 17, 10 * time.Millisecond
-	pids := m.pids()
-	for _, pid := range pids {
-		status := m.status(pid)
+	for _, p := range processes {
+		status := p.status()
 		if len(status) <= threads {
 			continue
 		}
@@ -64,32 +126,33 @@ func (m *KernelMeter) readProcesses(usage *Usage) {
 		for _, ticks := range status[firstTime : firstTime+4] {
 			usage.CPUTime += time.Duration(number(ticks)) * tick
 		}
-		if pid != 1 && m.polls(control.Pids) {
+		if p.pid != 1 && m.polls(control.Pids) {
 			usage.Tasks += number(status[threads])
 		}
 		if m.polls(control.DiskIO) {
-			usage.DiskIO += sum(m.read(pid, "io"), "read_bytes:", "write_bytes:")
+			usage.DiskIO += sum(p.read("io"), "read_bytes:", "write_bytes:")
 		}
 	}
-	if m.polls(control.Memory) {
-		usage.Memory = m.memory(slices.DeleteFunc(pids, func(pid int) bool { return pid == 1 }))
-	}
+	return usage
 }
 
 // memory counts what the kernel could not simply drop: private pages, swap and shared memory.
-func (m *KernelMeter) memory(pids []int) int64 {
-	var shm unix.Statfs_t
-	_ = unix.Statfs(m.Root+"/dev/shm", &shm)
-	inFiles := int64(shm.Blocks-shm.Bfree)*shm.Bsize + m.unlinked(pids, true)
+func (m *KernelMeter) memory(processes []process) int64 {
+	inFiles := unlinked(processes, true)
+	for _, root := range m.roots() {
+		var shm unix.Statfs_t
+		_ = unix.Statfs(root+"/dev/shm", &shm)
+		inFiles += int64(shm.Blocks-shm.Bfree) * shm.Bsize
+	}
 	total := func(exact bool) int64 {
 		var private, mapped int64
-		for _, pid := range pids {
+		for _, p := range processes {
 			var details []byte
 			if exact {
-				details = m.read(pid, "smaps_rollup")
+				details = p.read("smaps_rollup")
 			}
 			if len(details) == 0 {
-				details = m.read(pid, "status")
+				details = p.read("status")
 			}
 			private += sum(details, "RssAnon:", "VmSwap:", "Pss_Anon:", "SwapPss:") << 10
 			mapped += sum(details, "RssShmem:", "Pss_Shmem:") << 10
@@ -105,13 +168,17 @@ func (m *KernelMeter) memory(pids []int) int64 {
 }
 
 // Unlinked implements Meter.
-func (m *KernelMeter) Unlinked() int64 { return m.unlinked(m.pids(), false) }
+func (m *KernelMeter) Unlinked() int64 {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return unlinked(m.processes(), false)
+}
 
-func (m *KernelMeter) unlinked(pids []int, inMemory bool) int64 {
+func unlinked(processes []process, inMemory bool) int64 {
 	var total int64
 	seen := map[[2]uint64]bool{}
-	for _, pid := range pids {
-		folder := m.path(pid, "fd/")
+	for _, p := range processes {
+		folder := p.path("fd/")
 		for _, name := range files.List(folder) {
 			var status unix.Stat_t
 			if unix.Stat(folder+name, &status) != nil || status.Nlink != 0 || status.Blocks == 0 || seen[[2]uint64{status.Dev, status.Ino}] {
@@ -131,11 +198,11 @@ func (m *KernelMeter) unlinked(pids []int, inMemory bool) int64 {
 func (m *KernelMeter) Pause() {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	for _, pid := range m.pids() {
-		if status := m.status(pid); pid != 1 && len(status) > 0 && status[0] != "T" {
-			m.signal(pid, unix.SIGSTOP)
-			if !slices.Contains(m.paused, pid) {
-				m.paused = append(m.paused, pid)
+	for _, p := range m.processes() {
+		if status := p.status(); p.pid != 1 && len(status) > 0 && status[0] != "T" {
+			p.signal(unix.SIGSTOP)
+			if !slices.Contains(m.paused, p) {
+				m.paused = append(m.paused, p)
 			}
 		}
 	}
@@ -145,43 +212,50 @@ func (m *KernelMeter) Pause() {
 func (m *KernelMeter) Resume() {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	for _, pid := range slices.Backward(m.paused) {
-		m.signal(pid, unix.SIGCONT)
+	for _, p := range slices.Backward(m.paused) {
+		p.signal(unix.SIGCONT)
 	}
 	m.paused = nil
 }
 
-func (m *KernelMeter) signal(pid int, signal unix.Signal) {
-	if process, err := unix.Open(m.path(pid, ""), unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
-		_ = unix.PidfdSendSignal(process, signal, nil, 0)
-		_ = unix.Close(process)
+func (p process) signal(signal unix.Signal) {
+	if folder, err := unix.Open(p.path(""), unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
+		_ = unix.PidfdSendSignal(folder, signal, nil, 0)
+		_ = unix.Close(folder)
 	}
 }
 
-func (m *KernelMeter) path(pid int, name string) string {
-	return m.Root + "/proc/" + strconv.Itoa(pid) + "/" + name
+func (p process) path(name string) string {
+	return p.root + "/proc/" + strconv.Itoa(p.pid) + "/" + name
 }
 
-func (m *KernelMeter) read(pid int, name string) []byte {
-	data, _ := files.ReadKernel(m.path(pid, name))
+func (p process) read(name string) []byte {
+	data, _ := files.ReadKernel(p.path(name))
 	return data
 }
 
-func (m *KernelMeter) status(pid int) []string { return StatFields(m.read(pid, "stat")) }
+func (p process) status() []string { return StatFields(p.read("stat")) }
 
 // StatFields splits /proc/PID/stat from the state on. The name before it may hold anything.
 func StatFields(stat []byte) []string {
 	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 }
 
-func (m *KernelMeter) pids() []int {
-	var pids []int
-	for _, name := range files.List(m.Root + "/proc") {
-		if pid, err := strconv.Atoi(name); err == nil {
-			pids = append(pids, pid)
+func (m *KernelMeter) roots() []string {
+	return slices.AppendSeq([]string{m.Root}, maps.Keys(m.nested))
+}
+
+func (m *KernelMeter) processes() []process { return processesIn(m.roots()...) }
+
+func processesIn(roots ...string) (found []process) {
+	for _, root := range roots {
+		for _, name := range files.List(root + "/proc") {
+			if pid, err := strconv.Atoi(name); err == nil {
+				found = append(found, process{root, pid})
+			}
 		}
 	}
-	return pids
+	return found
 }
 
 func number(s string) int64 {

@@ -21,6 +21,8 @@ type Usage struct {
 	// CPUTime and DiskIO are totals since the start.
 	CPUTime time.Duration
 	DiskIO  int64
+	// Disk is for a guest that writes to no folder of the host's.
+	Disk int64
 	// OutOfMemory and RefusedFork say that the kernel has enforced a limit.
 	OutOfMemory, RefusedFork bool
 }
@@ -87,6 +89,7 @@ type Watcher struct {
 	meter  Meter
 	disk   *Disk
 	end    func()
+	tell   func(Strike)
 	timer  *time.Timer
 	done   chan struct{}
 	loops  sync.WaitGroup
@@ -97,8 +100,9 @@ type Watcher struct {
 }
 
 // Watch starts watching. On a fatal strike it calls end, which must not wait for Finish.
-func Watch(limits policy.Limits, meter Meter, disk *Disk, end func()) *Watcher {
-	w := &Watcher{limits: limits, meter: meter, disk: disk, end: end, done: make(chan struct{})}
+// It calls tell once for each strike, before that.
+func Watch(limits policy.Limits, meter Meter, disk *Disk, end func(), tell func(Strike)) *Watcher {
+	w := &Watcher{limits: limits, meter: meter, disk: disk, end: end, tell: tell, done: make(chan struct{})}
 	if limits.Timeout != 0 {
 		w.timer = time.AfterFunc(limits.Timeout, func() { w.Strike(control.Timeout) })
 	}
@@ -135,6 +139,8 @@ func (w *Watcher) checkProcesses() Usage {
 		w.Strike(control.Memory)
 	case over(control.Pids, usage.Tasks):
 		w.Strike(control.Pids)
+	case over(control.Disk, usage.Disk):
+		w.Strike(control.Disk)
 	case over(control.CPUTime, int64(usage.CPUTime)):
 		w.Strike(control.CPUTime)
 	}
@@ -142,7 +148,7 @@ func (w *Watcher) checkProcesses() Usage {
 }
 
 func (w *Watcher) checkDisk() {
-	if w.limits.Disk != 0 && w.disk.reached(w.limits.Disk, w.meter.Unlinked) {
+	if w.limits.Disk != 0 && !w.meter.Enforces(control.Disk) && w.disk.Reached(w.limits.Disk, w.meter.Unlinked) {
 		w.Strike(control.Disk)
 	}
 }
@@ -162,6 +168,7 @@ func (w *Watcher) record(strike Strike) {
 		}
 	}
 	w.strikes = append(w.strikes, strike)
+	w.tell(strike)
 }
 
 // Finish takes a last look and stops. It gives the limits that struck; a fatal one is last.

@@ -24,6 +24,7 @@ func (n *Network) loadDenyFiles() error {
 		if err != nil {
 			return file.Origin.Errorf("cannot read the deny list: %w", err)
 		}
+		n.listDigests = append(n.listDigests, Digest(data))
 		if err := n.addDenyList(file.Path, string(data)); err != nil {
 			return err
 		}

@@ -28,6 +28,8 @@ type Sources struct {
 	// Named are the files given with --policy.
 	Named []string
 	Flags Layer
+	// Getenv, if set, gives the variables that stand for settings at the end of the user's file.
+	Getenv func(name string) string
 	// Trusted reports whether the user has trusted the project's file with this digest.
 	Trusted func(digest string) bool
 }
@@ -80,24 +82,33 @@ func readOptional(path string, places Places) (File, error) {
 
 // Load reads all layers and resolves them.
 func (s Sources) Load() (Policy, error) {
+	p, _, err := s.LoadWith(AgentSource{})
+	return p, err
+}
+
+// LoadWith is Load with an agent's profile, if there is one, as the lowest layer.
+func (s Sources) LoadWith(source AgentSource) (Policy, *Agent, error) {
 	ceiling, err := readOptional(s.Ceiling, s.Places)
 	if err != nil {
-		return Policy{}, err
+		return Policy{}, nil, err
 	}
 	user, err := readOptional(s.UserFile, s.Places)
 	if err != nil {
-		return Policy{}, err
+		return Policy{}, nil, err
+	}
+	if err := s.addVariables(&user.Layer); err != nil {
+		return Policy{}, nil, err
 	}
 	project, err := readOptional(filepath.Join(s.Places.Base, ProjectFile), s.Places)
 	if err != nil {
-		return Policy{}, err
+		return Policy{}, nil, err
 	}
 	layers := []Layer{user.Layer, project.Layer}
 	var namedDigests []string
 	for _, path := range s.Named {
 		named, err := ReadFile(path, s.Places)
 		if err != nil {
-			return Policy{}, err
+			return Policy{}, nil, err
 		}
 		// The user's own file is in already, and keeps its rights when it is named.
 		if named.Digest != user.Digest || !slices.ContainsFunc(named.Layer.Settings, Setting.runsCommand) {
@@ -107,25 +118,47 @@ func (s Sources) Load() (Policy, error) {
 	}
 	for _, layer := range layers[1:] {
 		if err := layer.checkNoCommands(s.UserFile); err != nil {
-			return Policy{}, err
+			return Policy{}, nil, err
 		}
 	}
 	resolved, err := Resolve(s.Defaults, ceiling.Layer, append(layers, s.Flags)...)
 	if err != nil {
-		return Policy{}, err
+		return Policy{}, nil, err
 	}
 	granted, err := Resolve(s.Defaults, ceiling.Layer, user.Layer)
 	if err != nil {
-		return Policy{}, err
+		return Policy{}, nil, err
 	}
 	if widenings := granted.Widenings(project.Layer); len(widenings) > 0 &&
 		!slices.Contains(namedDigests, project.Digest) && !s.Trusted(project.Digest) {
-		return Policy{}, &UntrustedError{project, widenings}
+		return Policy{}, nil, &UntrustedError{project, widenings}
+	}
+	var agent *Agent
+	if source.Profile != nil {
+		f := fitting{
+			Agent: Agent{Profile: source.Profile}, guestHome: source.GuestHome, project: s.Places.Base, getenv: source.Getenv,
+			defaults: s.Defaults, ceiling: ceiling.Layer, without: resolved,
+			above: append(layers, s.Flags), own: slices.Concat(layers[:1], layers[2:], []Layer{s.Flags}),
+		}
+		if resolved, agent, err = f.resolve(); err != nil {
+			return Policy{}, nil, err
+		}
 	}
 	if err := resolved.Network.loadDenyFiles(); err != nil {
-		return Policy{}, err
+		return Policy{}, nil, err
 	}
-	return resolved, checkLinks(resolved, ceiling.Layer)
+	return resolved, agent, checkLinks(resolved, ceiling.Layer)
+}
+
+func (s Sources) addVariables(layer *Layer) error {
+	for _, key := range []Key{KeyIsolation, KeyImage} {
+		if name := "PADDOCK_" + strings.ToUpper(string(key)); s.Getenv != nil && s.Getenv(name) != "" {
+			if err := layer.Add(key, name, s.Getenv(name), s.Places); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // checkLinks keeps a link from leading out of the folders that a ceiling lets layers show.

@@ -59,9 +59,12 @@ type Network struct {
 	ProxyKey Path
 	// CA are files of further authorities to trust.
 	CA []Path
+	// Model are the hosts that the agent itself needs. They allow nothing, and do not count as a way out.
+	Model []Host
 
-	// listed holds the names in DenyFiles. Load fills it.
-	listed map[string]Origin
+	// listed holds the names in DenyFiles. Load fills it, and the digest of each file.
+	listed      map[string]Origin
+	listDigests []string
 }
 
 // Publication is a port of the sandbox that the host's loopback answers for. Outer is zero for any free port.
@@ -100,6 +103,13 @@ func ParseProxy(value string) (*url.URL, error) {
 		return nil, errors.New("not a proxy's URL; write one such as http://proxy.example.com:3128, with http, https or socks5")
 	}
 	return proxy, nil
+}
+
+func withoutPassword(proxy string) string {
+	if parsed, err := ParseProxy(proxy); err == nil && proxy != NoProxy {
+		return parsed.Scheme + "://" + parsed.Host
+	}
+	return proxy
 }
 
 func (s *Setting) parseNetwork(value string, places Places) (err error) {
@@ -299,6 +309,11 @@ func (n Network) LocalPorts() []uint16 {
 // Sealed reports whether the sandbox can reach nothing.
 func (n Network) Sealed() bool {
 	return n.Mode != ModePublic && n.Mode != ModeAsk && len(n.opened()) == 0
+}
+
+// HasWayOut reports whether the sandbox can reach anything but its agent's model.
+func (n Network) HasWayOut() bool {
+	return n.Mode == ModePublic || n.Mode == ModeAsk || slices.ContainsFunc(n.opened(), func(h Host) bool { return !anyCovers(n.Model, h) })
 }
 
 // OpensTLS reports whether some host's requests must be read.

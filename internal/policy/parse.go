@@ -224,10 +224,6 @@ func (r *reader) scalar(key Key, origin Origin, prefix string, node *unstable.No
 }
 
 func unknownKey(origin Origin, name string) error {
-	section, _, _ := strings.Cut(name, ".")
-	if slices.Contains([]string{"commands", "approval"}, section) {
-		return origin.Errorf("this release cannot enforce [%s]: it has no command rules and asks nobody; remove the section", section)
-	}
 	known := []string{"version"}
 	for _, key := range allKeys() {
 		table, _, _ := strings.Cut(string(key), ".")
@@ -236,13 +232,12 @@ func unknownKey(origin Origin, name string) error {
 	likely := text.Closest(name, known)
 	// A right name in the wrong table is a better guess than a near spelling.
 	last := name[strings.LastIndex(name, ".")+1:]
-	for _, key := range known {
-		if key == last || strings.HasSuffix(key, "."+last) {
-			likely = key
-		}
+	named := slices.DeleteFunc(known, func(key string) bool { return key != last && !strings.HasSuffix(key, "."+last) })
+	if named = slices.Compact(named); len(named) > 0 && !slices.Contains(named, likely) && likely != name+"s" {
+		likely = strings.Join(named, `" or "`)
 	}
 	if likely == "" {
 		return origin.Errorf("unknown key %q; the keys are %s", name, strings.Join(text.Convert[string](allKeys()), ", "))
 	}
-	return origin.Errorf("unknown key %q; did you mean %q?", name, likely)
+	return origin.Errorf("unknown key %q; did you mean \"%s\"?", name, likely)
 }

@@ -1,7 +1,7 @@
 // Package policy turns layers of settings into what one sandbox may see, reach and use.
 //
 // Parse and Flag make layers; Resolve stacks them under a ceiling. Those are pure. Load
-// finds and reads the files.
+// finds and reads the files, and AddAlways writes to the user's.
 package policy
 
 import (
@@ -22,12 +22,13 @@ const (
 	Direct  Workspace = "direct"
 )
 
-// Container is the name of the isolation that uses Linux namespaces.
-const Container = "container"
-
 // Policy is the result of all layers.
 type Policy struct {
-	Isolation        string
+	Isolation string
+	// Image names the system that the guest gets in the place of the host's, if it is set.
+	Image string
+	// Root makes commands root inside, with a system that they can write to.
+	Root             bool
 	Strict           bool
 	Workspace        Workspace
 	NestedNamespaces bool
@@ -37,6 +38,9 @@ type Policy struct {
 	Persist          []Path
 	Env              []Variable
 	Network          Network
+	Commands         Commands
+	Approval         Approval
+	Record           Record
 
 	// origins holds, for each single value that is not a default, where it was set.
 	origins map[Key]Origin

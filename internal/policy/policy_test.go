@@ -95,7 +95,6 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"[limits]\npids = 1\nPids = 2":        "already set on line 2",
 		"[env]\npass = ['A=hunter2']":         `"A" is not a variable's name`,
 		"version = 2":                         "upgrade Paddock",
-		"[commands]\nask = []":                "cannot enforce [commands]",
 		"strict = 'perhaps'":                  "true, false",
 		"a = " + strings.Repeat("[", 100_000): "tables and lists",
 	} {
@@ -137,16 +136,17 @@ func TestLimitsAsPeopleTypeThem(t *testing.T) {
 
 // widenings are settings that each allow more than narrow does.
 const narrow = "strict = true\nfiles.workspace = 'overlay'\nfiles.read = ['/a']\nfiles.persist = []\nenv.pass = ['A']\n" +
-	"process.nested_namespaces = false\nlimits.memory = '1G'\nlimits.cpus = 1"
+	"process.nested_namespaces = false\nlimits.memory = '1G'\nlimits.cpus = 1\ncommands.allow = []\nrecord.trace = true"
 
 var widenings = []string{
 	"strict = false", "files.workspace = 'direct'", "files.read = ['/b']", "files.read = ['/a/../b']", "files.read = ['/ab']", "files.persist = ['~/c']",
 	"env.pass = ['B']", "process.nested_namespaces = true", "limits.memory = '2G'", "limits.memory = 'none'", "limits.cpus = 2",
+	"commands.allow = ['git push']", "record.trace = false",
 }
 
 var narrowings = []string{
 	"strict = true", "files.workspace = 'copy'", "files.read = ['/a']", "files.hide = ['x']", "env.pass = ['A']", "env.set.B = 'b'",
-	"limits.memory = '512M'", "limits.cpu_time = '1m'",
+	"limits.memory = '512M'", "limits.cpu_time = '1m'", "commands.ask = ['curl']", "commands.deny = ['git']", "approval.timeout = '1h'", "record.stop_on = ['mining']",
 }
 
 func TestWideningNeedsTrustAndCannotPassACeiling(t *testing.T) {

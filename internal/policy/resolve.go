@@ -1,9 +1,12 @@
 package policy
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/command"
 	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
@@ -12,15 +15,19 @@ func Resolve(base Policy, ceiling Layer, layers ...Layer) (Policy, error) {
 	p := base
 	p.origins = map[Key]Origin{}
 	maps.Copy(p.origins, base.origins)
-	// A ceiling grants nothing, so only those of its settings that narrow are taken over, and its proxy.
+	// A ceiling grants nothing, so only those of its settings that narrow are taken over, its isolation, image, proxy and approver.
 	for _, setting := range ceiling.Settings {
 		if _, opens := setting.opened(); opens && setting.Key != KeyAllow {
 			return Policy{}, setting.Origin.Errorf("%s has no effect in a ceiling, which opens nothing; bound the hosts with %s, and use rules that deny", setting, KeyAllow)
 		}
-		if !p.widenedBy(setting) || slices.Contains([]Key{KeyProxy, KeyNoProxy, KeyProxyKey, KeyCA}, setting.Key) {
+		if setting.Key == KeyAlways {
+			return Policy{}, setting.Origin.Errorf("[[%s]] has no effect in a ceiling, which allows nothing; remove it", KeyAlways)
+		}
+		if setting.fixed = true; !p.widenedBy(setting) || slices.Contains([]Key{KeyIsolation, KeyImage, KeyProxy, KeyNoProxy, KeyProxyKey, KeyCA, KeyApprovalCommand}, setting.Key) {
 			p.set(setting)
 		}
 	}
+	p.Commands.setBound(ceiling)
 	for _, layer := range layers {
 		for _, setting := range layer.Settings {
 			if limit, over := ceiling.forbids(setting); over {
@@ -44,6 +51,12 @@ func (p *Policy) set(s Setting) {
 	switch s.Key {
 	case KeyIsolation:
 		p.Isolation = s.word
+	case KeyImage:
+		if p.Image = s.word; s.word == NoImage {
+			p.Image = ""
+		}
+	case KeyRoot:
+		p.Root = s.on
 	case KeyStrict:
 		p.Strict = s.on
 	case KeyWorkspace:
@@ -58,6 +71,22 @@ func (p *Policy) set(s Setting) {
 		p.Persist = add(p.Persist)
 	case KeyEnvPass, KeyEnvSet:
 		p.Env = appended(p.Env, Variable{Name: s.word, Value: s.value, Passed: s.Key == KeyEnvPass})
+	case KeyCommandAllow, KeyCommandAsk, KeyCommandDeny:
+		p.Commands.set(s)
+	case KeyApprovalTimeout:
+		p.Approval.Timeout = time.Duration(s.number)
+	case KeyApprovalCommand:
+		p.Approval.Command = s.value
+	case KeyAlways:
+		always := s.entry.(Always)
+		always.Origin = s.Origin
+		p.Approval.Always = appended(p.Approval.Always, always)
+	case KeyTrace:
+		p.Record.Trace = s.on
+	case KeyStopOn:
+		if !slices.Contains(p.Record.StopOn, s.word) {
+			p.Record.StopOn = appended(p.Record.StopOn, s.word)
+		}
 	default:
 		name, _ := s.Key.limit()
 		*p.Limits.field(name) = s.number
@@ -67,7 +96,7 @@ func (p *Policy) set(s Setting) {
 // checkEffect refuses a path that a layer shows when it is already hidden, since hiding wins.
 func (p Policy) checkEffect(layer Layer) error {
 	for _, s := range layer.Settings {
-		if err := p.Network.checkEffect(s); err != nil {
+		if err := cmp.Or(p.Network.checkEffect(s), p.Commands.checkEffect(s)); err != nil {
 			return err
 		}
 		for _, hidden := range p.Hide {
@@ -89,10 +118,23 @@ func (p Policy) widenedBy(s Setting) bool {
 		return p.Network.widenedBy(s)
 	}
 	switch s.Key {
-	case KeyHide, KeyEnvSet:
+	case KeyHide, KeyEnvSet, KeyCommandAsk, KeyCommandDeny, KeyApprovalTimeout, KeyStopOn:
 		return false
+	case KeyAlways:
+		return true
+	case KeyCommandAllow:
+		_, covered := covering(p.Commands.Allow, s.entry.(command.Pattern))
+		return !covered
+	case KeyApprovalCommand:
+		return s.value != p.Approval.Command
+	case KeyTrace:
+		return p.Record.Trace && !s.on
 	case KeyIsolation:
-		return s.word != p.Isolation
+		return !isAtLeast(s.word, p.Isolation)
+	case KeyImage:
+		return s.word != cmp.Or(p.Image, NoImage)
+	case KeyRoot:
+		return s.on && !p.Root
 	case KeyStrict:
 		return p.Strict && !s.on
 	case KeyWorkspace:
@@ -130,6 +172,8 @@ func (l Layer) forbids(s Setting) (Origin, bool) {
 		return origin, named && !files.WithinAny(Paths(most.Read), s.word)
 	case KeyPersist:
 		return origin, named && !files.WithinAny(Paths(most.Persist), s.word)
+	case KeyApprovalTimeout:
+		return origin, named && time.Duration(s.number) > most.Approval.Timeout
 	default:
 		return origin, named && most.widenedBy(s)
 	}

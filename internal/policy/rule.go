@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -28,6 +29,10 @@ func (r Rule) String() string {
 		methods = strings.Join(r.Methods, ",")
 	}
 	return fmt.Sprintf("%s %s %s%s", r.Action, methods, r.Host, r.Path)
+}
+
+func (r Rule) scope() string {
+	return requestScope + cmp.Or(strings.Join(r.Methods, ","), "*") + " " + r.Host.String() + r.Path
 }
 
 func parseRule(t *table) []fmt.Stringer {

@@ -111,11 +111,9 @@ func parseSecret(t *table) []fmt.Stringer {
 		s.Source.File, err = parsePath(value, t.places)
 		return err
 	})
-	source("command", func(value string) error {
-		if s.Source.Command = strings.TrimSpace(value); s.Source.Command == "" {
-			return errors.New("it is empty")
-		}
-		return nil
+	source("command", func(value string) (err error) {
+		s.Source.Command, err = parseHostCommand(value)
+		return err
 	})
 	if s.Source == (Source{}) {
 		s.Source.Variable = s.Variable
@@ -129,15 +127,21 @@ func parseSecret(t *table) []fmt.Stringer {
 	return secrets
 }
 
+// runsCommand reports whether only the user's own file may have the setting: it runs on the host, or speaks for the user.
 func (s Setting) runsCommand() bool {
 	secret, ok := s.entry.(Secret)
-	return ok && secret.Source.Command != ""
+	return ok && secret.Source.Command != "" || s.Key == KeyApprovalCommand || s.Key == KeyAlways
 }
 
 // checkNoCommands is for every layer but the user's own file.
 func (l Layer) checkNoCommands(userFile string) error {
 	for _, s := range l.Settings {
-		if s.runsCommand() {
+		switch {
+		case s.Key == KeyApprovalCommand:
+			return s.Origin.Errorf("%s runs on the host, so only your own file can have it; move it to %s", s.Key, userFile)
+		case s.Key == KeyAlways:
+			return s.Origin.Errorf("[[%s]] is your own answer, so only your own file can have it; move it to %s", s.Key, userFile)
+		case s.runsCommand():
 			return s.Origin.Errorf("a secret's command runs on the host, so only your own file can have one; move this [[secret]] to %s", userFile)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/command"
 	"github.com/paddock-sandbox/paddock/internal/control"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
@@ -13,9 +14,11 @@ import (
 // Key names a setting as a policy file does.
 type Key string
 
-// The keys, apart from the network's and those of LimitKey.
+// The keys of the sandbox itself, apart from those of LimitKey.
 const (
 	KeyIsolation Key = "isolation"
+	KeyImage     Key = "image"
+	KeyRoot      Key = "root"
 	KeyStrict    Key = "strict"
 	KeyWorkspace Key = "files.workspace"
 	KeyRead      Key = "files.read"
@@ -37,13 +40,17 @@ func (k Key) limit() (control.Name, bool) {
 }
 
 func (k Key) isList() bool {
-	return slices.Contains([]Key{KeyRead, KeyHide, KeyPersist, KeyEnvPass, KeyAllow, KeyAsk, KeyDeny, KeyDenyFiles, KeyPublish, KeyNoProxy, KeyCA}, k)
+	return slices.Contains([]Key{
+		KeyRead, KeyHide, KeyPersist, KeyEnvPass, KeyAllow, KeyAsk, KeyDeny, KeyDenyFiles, KeyPublish, KeyNoProxy, KeyCA,
+		KeyCommandAllow, KeyCommandAsk, KeyCommandDeny, KeyStopOn,
+	}, k)
 }
 
 func allKeys() []Key {
 	keys := []Key{
-		KeyIsolation, KeyStrict, KeyWorkspace, KeyRead, KeyHide, KeyPersist, KeyEnvPass, KeyEnvSet, KeyNested,
+		KeyIsolation, KeyImage, KeyRoot, KeyStrict, KeyWorkspace, KeyRead, KeyHide, KeyPersist, KeyEnvPass, KeyEnvSet, KeyNested,
 		KeyMode, KeyAllow, KeyAsk, KeyDeny, KeyDenyFiles, KeyPublish, KeyProxy, KeyNoProxy, KeyProxyKey, KeyCA, KeyRule, KeyBudget, KeySecret,
+		KeyCommandAllow, KeyCommandAsk, KeyCommandDeny, KeyApprovalTimeout, KeyApprovalCommand, KeyAlways, KeyTrace, KeyStopOn,
 	}
 	for _, name := range control.Limits() {
 		keys = append(keys, LimitKey(name))
@@ -55,12 +62,14 @@ func allKeys() []Key {
 type Setting struct {
 	Key    Key
 	Origin Origin
-	// word is a choice, a path or a variable's name; value is what a variable is set to.
+	// word is a choice, a path or a variable's name; value is what a variable is set to, or a command.
 	word, value string
 	number      int64
 	on          bool
-	// entry is a Host, a Publication, a Rule, a Budget or a Secret.
+	// entry is a Host, a Publication, a Rule, a Budget, a Secret, a command.Pattern or an Always.
 	entry fmt.Stringer
+	// fixed says that the setting is the ceiling's.
+	fixed bool
 }
 
 // Layer is the settings of one file, or of the flags.
@@ -96,10 +105,22 @@ func newSetting(key Key, value string, places Places) (Setting, error) {
 	}
 	switch key {
 	case KeyIsolation:
-		s.word, err = Choose(value, Container)
+		s.word, err = Choose(value, Isolations()...)
+	case KeyImage:
+		s.word, err = parseImage(value)
 	case KeyWorkspace:
 		s.word, err = Choose(value, string(Overlay), string(Copy), string(Direct))
-	case KeyStrict, KeyNested:
+	case KeyCommandAllow, KeyCommandAsk, KeyCommandDeny:
+		s.entry, err = command.ParsePattern(value)
+	case KeyApprovalTimeout:
+		s.number, err = parseApprovalTimeout(value)
+		s.word = FormatLimit(control.Timeout, s.number)
+	case KeyApprovalCommand:
+		s.value, err = parseHostCommand(value)
+		s.word = notShown
+	case KeyStopOn:
+		s.word, err = parseFlagName(value)
+	case KeyRoot, KeyStrict, KeyNested, KeyTrace:
 		s.word, err = Choose(value, "true", "false")
 		s.on = s.word == "true"
 	case KeyRead, KeyHide, KeyPersist:
@@ -130,7 +151,10 @@ func Choose(value string, choices ...string) (string, error) {
 	return "", fmt.Errorf("%q is not a choice; use %s", value, strings.Join(choices, ", "))
 }
 
-// String shows the setting. It leaves out a variable's value and a proxy's password.
+// notShown stands for a command, which may hold a token.
+const notShown = "(a command)"
+
+// String shows the setting. It leaves out a variable's value, a command and a proxy's password.
 func (s Setting) String() string {
 	if name, ok := s.Key.limit(); ok {
 		return fmt.Sprintf("%s = %s", s.Key, FormatLimit(name, s.number))
@@ -138,9 +162,8 @@ func (s Setting) String() string {
 	switch {
 	case s.entry != nil:
 		return fmt.Sprintf("%s = %s", s.Key, s.entry)
-	case s.Key == KeyProxy && s.word != NoProxy:
-		proxy, _ := ParseProxy(s.word)
-		return fmt.Sprintf("%s = %s://%s", s.Key, proxy.Scheme, proxy.Host)
+	case s.Key == KeyProxy:
+		return fmt.Sprintf("%s = %s", s.Key, withoutPassword(s.word))
 	}
 	return fmt.Sprintf("%s = %s", s.Key, s.word)
 }

@@ -37,6 +37,8 @@ func tableParser(key Key) func(*table) []fmt.Stringer {
 		return parseBudget
 	case KeySecret:
 		return parseSecret
+	case KeyAlways:
+		return parseAlways
 	default:
 		return nil
 	}

@@ -25,7 +25,16 @@ type Verdict struct {
 	Rule   string
 	Reason string
 	Fix    string
+	// Scope is set if it asks, and names what a lasting yes covers, such as "command git push".
+	Scope string
+	// Fixed says that the ceiling asks, so that no answer lasts beyond the sandbox.
+	Fixed bool
 }
+
+const (
+	ruleAsks       = "a rule asks about it"
+	addressClasses = "address classes"
+)
 
 // Allowed reports whether the verdict is a plain yes.
 func (v Verdict) Allowed() bool { return v.Action == Allow }
@@ -38,6 +47,8 @@ type Route struct {
 	Exact bool
 	// TLSOnly says that only the public mode allows it.
 	TLSOnly bool
+
+	approved bool
 }
 
 func ruleName(key Key, entry any, origin Origin) string {
@@ -52,7 +63,10 @@ func (n Network) unlisted(t Target) Verdict {
 	v := Verdict{Rule: fmt.Sprintf("%s = %s", KeyMode, n.Mode), Reason: "no rule allows it", Fix: "--allow " + t.Pattern()}
 	switch n.Mode {
 	case ModeAsk:
-		v.Action = Ask
+		v.Action, v.Scope = Ask, connectScope+t.String()
+		if class := Classify(t.Address); t.Address.IsValid() && class != Public {
+			v.Reason += fmt.Sprintf(", and it is a %s address", class)
+		}
 	case ModePublic:
 		v.Reason = "only HTTPS to public addresses is open"
 	default:
@@ -120,10 +134,21 @@ func anyGrants(hosts []Host, t Target) bool {
 func (n Network) orAsk(t Target, verdict Verdict) Verdict {
 	for _, host := range n.Ask {
 		if host.Grants(t) || verdict.Allowed() && host.Binds(t) {
-			return Verdict{Action: Ask, Rule: ruleName(KeyAsk, host, host.Origin), Fix: "move it to " + string(KeyAllow)}
+			return Verdict{Action: Ask, Rule: ruleName(KeyAsk, host, host.Origin), Reason: ruleAsks, Fix: "move it to " + string(KeyAllow), Scope: connectScope + t.String()}
 		}
 	}
 	return verdict
+}
+
+// Approved gives a route after a person's yes to it, or to a request on it. A denied route stays denied.
+func (n Network) Approved(r Route) Route {
+	if verdict, denied := n.denies(r.Target); denied {
+		return Route{Verdict: verdict, Target: r.Target}
+	}
+	if r.Action == Deny {
+		return r
+	}
+	return Route{Verdict: Verdict{Action: Allow, Rule: r.Rule, Scope: r.Scope}, Target: r.Target, Exact: true, approved: true}
 }
 
 // Dial judges an address that an allowed route leads to.
@@ -134,6 +159,9 @@ func (n Network) Dial(route Route, address netip.Addr) Verdict {
 		return verdict
 	}
 	class := Classify(address)
+	if route.approved && class != Reserved && TargetAt(netip.AddrPortFrom(address, at.Port)) == route.Target {
+		return Verdict{Action: Allow}
+	}
 	nameOpens := route.Target.Name != "" && (class == Private || class == Loopback)
 	rangeOpens := func(host Host) bool {
 		// A broad range, such as 0.0.0.0/0, was not written with the host itself or its metadata service in mind.
@@ -144,7 +172,7 @@ func (n Network) Dial(route Route, address netip.Addr) Verdict {
 		return n.orAsk(at, Verdict{Action: Allow})
 	}
 	// The guest reads the reason, so it has the class and not the address.
-	verdict := Verdict{Rule: "address classes", Reason: fmt.Sprintf("it leads to a %s address", class), Fix: "--allow ADDRESS, for that very address"}
+	verdict := Verdict{Rule: addressClasses, Reason: fmt.Sprintf("it leads to a %s address", class), Fix: "--allow ADDRESS, for that very address"}
 	if nameOpens {
 		verdict.Reason, verdict.Fix = verdict.Reason+", and no rule has its exact name", "--allow "+route.Target.Pattern()
 	}
@@ -188,25 +216,40 @@ func (n Network) Request(t Target, methods []string, rawPath string) Verdict {
 	if paths == nil {
 		return Verdict{Rule: string(KeyRule), Reason: "its path can be read in too many ways to be judged"}
 	}
+	var asks []Verdict
 	for _, method := range methods {
 		for _, path := range paths {
-			if next := n.judge(t, strings.ToUpper(method), path); next.Action < verdict.Action {
+			next, asking := n.judge(t, strings.ToUpper(method), path)
+			if asks = append(asks, asking...); next.Action < verdict.Action {
 				verdict = next
 			}
 		}
 	}
+	// A yes to the connection is no yes to a rule.
+	if verdict.Action != Deny && len(asks) > 0 {
+		return together(asks)
+	}
 	return verdict
 }
 
-func (n Network) judge(t Target, method, path string) Verdict {
-	var winner, onlyAllowed *Rule
+// judge gives the verdict on one reading of a request, and that of each rule which asks about it.
+func (n Network) judge(t Target, method, path string) (Verdict, []Verdict) {
+	var allowed bool
+	var onlyAllowed *Rule
+	var asks []Verdict
 	for i := range n.Rules {
 		rule := &n.Rules[i]
 		if !rule.Host.Binds(t) {
 			continue
 		}
-		if rule.matches(method, path) && (winner == nil || rule.Action < winner.Action) {
-			winner = rule
+		switch {
+		case !rule.matches(method, path):
+		case rule.Action == Allow:
+			allowed = true
+		case rule.Action == Ask:
+			asks = append(asks, Verdict{Action: Ask, Rule: ruleName(KeyRule, rule, rule.Host.Origin), Reason: ruleAsks, Fix: "change that rule", Scope: rule.scope()})
+		default:
+			return Verdict{Rule: ruleName(KeyRule, rule, rule.Host.Origin), Reason: "a rule denies it", Fix: "change that rule"}, nil
 		}
 		if rule.Action == Allow && onlyAllowed == nil {
 			onlyAllowed = rule
@@ -214,13 +257,12 @@ func (n Network) judge(t Target, method, path string) Verdict {
 	}
 	const addRule = `add a [[network.rule]] with action = "allow" for it`
 	switch {
-	case winner != nil && winner.Action == Allow:
-	case winner != nil:
-		return Verdict{winner.Action, ruleName(KeyRule, winner, winner.Host.Origin), "a rule denies it", "change that rule"}
-	case onlyAllowed != nil:
-		return Verdict{Rule: ruleName(KeyRule, onlyAllowed, onlyAllowed.Host.Origin), Reason: "only certain requests to this host are allowed", Fix: addRule}
+	case len(asks) > 0:
+		return asks[0], asks
+	case !allowed && onlyAllowed != nil:
+		return Verdict{Rule: ruleName(KeyRule, onlyAllowed, onlyAllowed.Host.Origin), Reason: "only certain requests to this host are allowed", Fix: addRule}, nil
 	}
 	// A rule that asks opens the host for its own requests alone.
 	n.Rules = slices.DeleteFunc(slices.Clone(n.Rules), func(r Rule) bool { return r.Action == Ask })
-	return n.Connect(t).Verdict
+	return n.Connect(t).Verdict, nil
 }

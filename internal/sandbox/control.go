@@ -18,6 +18,14 @@ import (
 // folder, and speaks to them as a guest does. The folder's mode keeps other users out.
 const controlSocket = "control"
 
+var errNotRunning = errors.New("is not running")
+
+// controlRequest opens a conversation with a supervisor.
+type controlRequest struct {
+	channel.Request
+	Queue *queueRequest `json:",omitempty"`
+}
+
 // atControl calls use with an address of the socket that is short enough for the kernel.
 func atControl(folder string, use func(*net.UnixAddr) error) error {
 	fd, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -55,9 +63,12 @@ func (s *Sandbox) serveControl() {
 
 func (s *Sandbox) serveClient(client channel.Conversation) {
 	defer client.Close()
-	var request channel.Request
+	var request controlRequest
 	if _, err := client.Receive(&request); err != nil {
 		return
+	}
+	if request.Queue != nil {
+		s.serveQueue(client, *request.Queue)
 	}
 	if request.Stop {
 		s.Stop(state.Stopped, unix.SIGTERM)
@@ -85,7 +96,7 @@ func (m *Manager) dial(record state.Record) (*net.UnixConn, error) {
 		conn, err = net.DialUnix("unix", nil, address)
 		return err
 	}); err != nil || record.End != nil {
-		return nil, fmt.Errorf("the sandbox %s is not running", record.Name)
+		return nil, fmt.Errorf("the sandbox %s %w", record.Name, errNotRunning)
 	}
 	return conn, nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/gitrepo"
 	"github.com/paddock-sandbox/paddock/internal/hostview"
+	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
@@ -34,6 +35,17 @@ type Options struct {
 	Name string
 	// Command is what `ls` shows.
 	Command []string
+	// Agent is nil for a run without a profile.
+	Agent *policy.Agent
+
+	// UsualShell says that Command is only the host's shell, for which an image's own stands in.
+	UsualShell bool
+	// Step is set for a step of a build. It does not see the project, and Folder is a path in its image.
+	Step *Step
+
+	image *image.Image
+	// nest is nil unless another sandbox has asked for this one.
+	nest *nest
 }
 
 // Create starts a sandbox with nothing running in it. If any control cannot be had, it fails.
@@ -42,24 +54,39 @@ func (m *Manager) Create(o Options) (*Sandbox, error) {
 	if !utf8.ValidString(o.Folder) {
 		return nil, fmt.Errorf("the path %s is not UTF-8; rename the folder", text.Path(o.Folder))
 	}
-	boundary, err := isolationNamed(o.Policy.Isolation)
+	boundary, err := m.Isolation(o.Policy, o.Project)
+	if err == nil {
+		o.Policy, err = admit(o.Policy, boundary.Traits())
+	}
 	if err := cmp.Or(err, m.Host.CheckProject(o.Project), m.checkPersist(o.Project, o.Policy)); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(checkRoot(o, boundary.Traits()), m.openImage(&o)); err != nil {
+		o.image.Close()
 		return nil, err
 	}
 	o.Policy = withKeysHidden(o.Policy)
 	search := &workspace.Search{Project: o.Project, Cache: m.Store.Project(o.Project).SearchCache()}
 	claim, err := m.Store.Create()
 	if err != nil {
+		o.image.Close()
 		return nil, err
 	}
+	if o.Policy.Isolation != policy.Container {
+		fmt.Fprintf(claim, isolationNote, o.Policy.Isolation)
+	}
 	s := &Sandbox{manager: m, options: o, claim: claim, boundary: boundary, search: search, Record: state.Record{
-		ID: claim.ID, Name: cmp.Or(o.Name, claim.ID), Project: o.Project, Isolation: o.Policy.Isolation,
+		ID: claim.ID, Name: cmp.Or(o.Name, claim.ID), Project: o.Project, Isolation: o.Policy.Isolation, Recorded: true,
 		Command: text.Convert[text.Raw](o.Command), Workspace: workspace.Layout{Started: started},
 	}}
 	if o.Name != "" {
 		err = m.Store.TakeName(o.Name, claim.ID, m.needsName)
 	}
-	for _, step := range []func() error{s.openGateway, s.startGuest, s.grade, s.connect} {
+	steps, serve := []func() error{s.openGateway, s.startGuest, s.grade, s.recordControls, s.connect}, s.serveControl
+	if o.nest != nil {
+		steps, serve = slices.Concat(steps[:1], []func() error{s.nestGateway}, steps[1:], []func() error{s.nestQueue}), s.serveNestedControl
+	}
+	for _, step := range steps {
 		if err == nil {
 			err = step()
 		}
@@ -67,9 +94,12 @@ func (m *Manager) Create(o Options) (*Sandbox, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.undoCreate())
 	}
-	s.Workspace.AwaitClock()
-	s.watcher = limits.Watch(o.Policy.Limits, s.guest.Meter(), s.disk, s.guest.Kill)
-	go s.serveControl()
+	files.AwaitClock(s.Workspace.Ready)
+	if rooted, ok := s.guest.(isolation.Rooted); ok {
+		s.disk.Usage = rooted.DiskUsage
+	}
+	s.watcher = limits.Watch(o.Policy.Limits, s.guest.Meter(), s.disk, s.guest.Kill, s.recordStrike)
+	go serve()
 	return s, nil
 }
 
@@ -82,6 +112,9 @@ func (s *Sandbox) undoCreate() error {
 		s.gateway.Close()
 	}
 	s.closeControl()
+	s.dropRecord()
+	s.closeAgentFolder()
+	s.options.image.Close()
 	return errors.Join(append(errs, s.manager.Store.Remove(s.ID, s.Name), s.claim.Release())...)
 }
 
@@ -103,7 +136,7 @@ func (m *Manager) needsName(holder string) error {
 // holds the same boundary at a higher cost.
 func (s *Sandbox) startGuest() error {
 	_, modeChosen := s.options.Policy.Asked(policy.KeyWorkspace)
-	for plain := false; ; {
+	for plain := s.boundary.Traits().Relocates; ; {
 		err := s.tryGuest(plain)
 		var refused *isolation.OverlayError
 		switch {
@@ -114,6 +147,8 @@ func (s *Sandbox) startGuest() error {
 			s.guest = nil
 		case !errors.As(err, &refused):
 			return err
+		case refused.Kind == isolation.System:
+			return fmt.Errorf("%w; --image and --root need overlays, and Paddock's state on a file system that can hold them, such as ext4 or XFS; PADDOCK_HOME moves it", err)
 		case refused.Kind == isolation.Overlay && modeChosen:
 			return fmt.Errorf("%w; use --workspace copy", err)
 		case refused.Kind == isolation.Overlay:
@@ -136,21 +171,24 @@ func (s *Sandbox) startGuest() error {
 func (s *Sandbox) tryGuest(plain bool) error {
 	p, folders := s.options.Policy, s.manager.folders(s.ID)
 	prepared := sync.OnceValues(func() (isolation.Filesystem, error) { return s.prepare(plain) })
-	// These are needed before the first command only, so the guest does not wait for them.
-	recorded := make(chan error, 1)
+	confirmed := make(chan error, 1)
 	go func() {
 		_, err := prepared()
-		if err == nil && !s.search.Confirm() {
+		if err == nil && s.options.nest == nil && s.options.Step == nil && !s.search.Confirm() {
 			err = errGuessedWrong
 		}
-		if err == nil {
-			err = cmp.Or(s.listen(), s.manager.Store.SaveRecord(s.Record))
-		}
-		recorded <- err
+		confirmed <- err
 	}()
+	// These are needed before the first command only, and a processor is free for them while the guest mounts.
+	fill := func() error {
+		return cmp.Or(s.stores.Fill(), s.listen(), s.openRecord(), s.manager.Store.SaveRecord(s.stored()))
+	}
 	spec := isolation.Spec{
 		ID: s.ID, Limits: p.Limits, Disks: []string{folders.Sandbox, s.Project}, NestedNamespaces: p.NestedNamespaces,
-		Scratch: folders.Scratch, Trail: s.claim, Filesystem: prepared, Fill: s.stores.Fill,
+		Scratch: s.scratch(), Trail: s.claim, Filesystem: prepared, Fill: fill, Gate: s.gateSettings(),
+	}
+	if s.options.nest != nil {
+		s.options.nest.placeIn(&spec)
 	}
 	// Only on request, because some runtimes make huge sparse files as a matter of course.
 	if _, asked := p.Asked(policy.LimitKey(control.Disk)); asked {
@@ -161,24 +199,33 @@ func (s *Sandbox) tryGuest(plain bool) error {
 		s.guest = guest
 	}
 	// Also after an error: nothing may be cleared while it is still being prepared.
-	return cmp.Or(err, <-recorded)
+	return cmp.Or(err, <-confirmed)
 }
 
 // prepare builds all that the guest will see.
 func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
+	if s.stores.Image = s.options.image; s.options.nest != nil {
+		return s.prepareNested(plain)
+	}
+	if s.options.Step != nil {
+		return s.prepareStep()
+	}
 	m, p, identity := s.manager, s.options.Policy, s.boundary.Identity()
 	repos, err := gitrepo.Open(s.Project)
 	if err != nil {
 		return isolation.Filesystem{}, err
 	}
 	git := m.Host.GitUser().Settings(append(repos, gitrepo.Repo{})[0])
-	view, err := m.Host.Build(hostview.Request{
-		Policy: p, Project: s.Project, Repos: repos, Git: git, Identity: identity, Plain: plain,
-		ForeignFiles: identity.Inside != files.Self() || p.Workspace == policy.Copy,
-	})
+	request := hostview.Request{
+		Policy: p, Project: s.Project, Repos: repos, Git: git, Identity: identity, Plain: plain, Agent: s.agentProgram(),
+		Image: s.options.image, ForeignFiles: identity.Inside != files.Self() || p.Workspace == policy.Copy,
+	}
+	view, err := m.Host.Build(request)
 	if err != nil {
 		return isolation.Filesystem{}, err
 	}
+	s.sight = sight{request, view.Mounts, view.Hidden}
+	s.addHelp(&view)
 	s.conceal(&view)
 	private, err := s.makePrivateFolders()
 	if err != nil {
@@ -191,13 +238,16 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	space, err := workspace.Prepare(workspace.Request{
 		Folders: m.folders(s.ID), Policy: p, Project: s.Project, Repos: repos, User: m.Host.GitUser(), Included: git.Included,
 		Hidden: view.Hidden, Covered: policy.Paths(p.Persist), Guest: identity.Outside,
-		Started: s.Workspace.Started, Search: s.search,
+		Started: s.Workspace.Started, Search: s.search, Relocated: s.boundary.Traits().Relocates,
 	})
 	if err != nil {
 		return isolation.Filesystem{}, err
 	}
 	s.Workspace, s.Secrets, s.Warnings = space.Layout, space.Secrets, view.Warnings
 	s.env = hostview.SetEnv(view.Env, append(s.networkEnv(), "PADDOCK_SANDBOX="+s.ID)...)
+	if private, err = s.addAgentFolder(private); err != nil {
+		return isolation.Filesystem{}, err
+	}
 	s.disk = s.newDisk(private)
 	view.Hidden = append(view.Hidden, text.Convert[string](space.Hidden)...)
 	view.Mounts = slices.Concat(view.Mounts, space.Mounts, private, certificates)
@@ -253,9 +303,8 @@ func (s *Sandbox) newDisk(private []isolation.Mount) *limits.Disk {
 // grade refuses, under a strict policy, a limit that the user asked for and that is only watched.
 func (s *Sandbox) grade() error {
 	p := s.options.Policy
-	s.Grades = limits.Grades(p.Limits, s.guest.Meter())
-	for name, grade := range s.guest.Grades() {
-		s.Grades[name] = grade
+	if err := s.readBack(); err != nil {
+		return err
 	}
 	for _, name := range control.Limits() {
 		if origin, asked := p.Asked(policy.LimitKey(name)); asked && p.Strict && s.Grades[name] == control.Watched {

@@ -12,8 +12,6 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/gitrepo"
 	"github.com/paddock-sandbox/paddock/internal/hostview"
-	"github.com/paddock-sandbox/paddock/internal/isolation"
-	"github.com/paddock-sandbox/paddock/internal/isolation/container"
 	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/state"
@@ -25,6 +23,8 @@ import (
 type Manager struct {
 	Host  hostview.Host
 	Store state.Store
+	// Cache has what isolations make once and use again.
+	Cache string
 	// say tells the user of something that is not an error.
 	say func(message string)
 }
@@ -35,24 +35,9 @@ func Open(host hostview.Host, say func(message string)) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{Host: host, Store: store, say: say}
+	m := &Manager{Host: host, Store: store, Cache: filepath.Join(store.Folder, "cache"), say: say}
 	m.recover()
 	return m, nil
-}
-
-// RunIfGuest takes the process over if it was started as a part of a guest, and reports whether it was.
-func RunIfGuest() (bool, error) {
-	if !container.IsInit() {
-		return false, nil
-	}
-	return true, container.Init()
-}
-
-func isolationNamed(name string) (isolation.Isolation, error) {
-	if name != policy.Container {
-		return nil, fmt.Errorf("this release has no isolation %q", name)
-	}
-	return container.New(), nil
 }
 
 func (m *Manager) folders(id string) workspace.Folders {
@@ -89,6 +74,7 @@ func (m *Manager) PolicySources(project string) policy.Sources {
 		Ceiling:  policy.CeilingFile,
 		UserFile: filepath.Join(m.Host.ConfigHome, "paddock", "policy.toml"),
 		Trusted:  m.Store.Project(project).Trusts,
+		Getenv:   os.Getenv,
 	}
 }
 
@@ -100,6 +86,13 @@ func (m *Manager) CheckPolicy(project string, p policy.Policy) ([]string, error)
 		return nil, err
 	}
 	if _, err := trust.FindHost(p.Network.CA); err != nil {
+		return nil, err
+	}
+	boundary, err := m.Isolation(p, project)
+	if err == nil {
+		p, err = admit(p, boundary.Traits())
+	}
+	if err != nil {
 		return nil, err
 	}
 	p = withKeysHidden(p)

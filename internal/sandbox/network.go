@@ -16,7 +16,7 @@ import (
 // openGateway comes before the guest, so that a missing secret or a port in use stops the run early.
 func (s *Sandbox) openGateway() (err error) {
 	network := s.options.Policy.Network
-	config := gateway.Config{Policy: network, Sandbox: s.ID}
+	config := gateway.Config{Policy: network, Sandbox: s.ID, Ask: s.askForNetwork}
 	if config.Secrets, err = secret.Load(network.Secrets, policy.Places{Home: s.manager.Host.Home, Base: s.Project}); err != nil {
 		return err
 	}
@@ -36,13 +36,10 @@ func (s *Sandbox) openGateway() (err error) {
 	return err
 }
 
-// shortestTelling is the length from which a secret's value is not found in other text by chance.
-const shortestTelling = 8
-
 // conceal takes the secrets out of what is carried over from the user's settings, such as a mirror's URL.
 func (s *Sandbox) conceal(view *hostview.View) {
 	for _, secret := range s.gateway.Secrets {
-		if len(secret.Value) < shortestTelling {
+		if len(secret.Value) < policy.ShortestTelling {
 			continue
 		}
 		for _, generated := range []map[string]string{view.Files, view.HomeFiles} {
@@ -61,7 +58,7 @@ func checkNotPassed(secrets []secret.Secret, env []policy.Variable) error {
 			if variable.Passed {
 				value = os.Getenv(variable.Name)
 			}
-			if len(s.Value) >= shortestTelling && strings.Contains(value, s.Value) {
+			if len(s.Value) >= policy.ShortestTelling && strings.Contains(value, s.Value) {
 				return s.Host.Origin.Errorf("the value of the secret %s is also in %s, which the sandbox would get; make that a secret too, or drop it", s.Variable, variable.Name)
 			}
 		}
@@ -93,14 +90,6 @@ func (s *Sandbox) networkEnv() []string {
 		env = append(env, secret.Variable+"="+secret.Placeholder)
 	}
 	return env
-}
-
-// connect joins the guest to its gateway. A sealed sandbox can do without: it only goes untold what was refused.
-func (s *Sandbox) connect() error {
-	if err := s.guest.Undiverted(); err != nil && !s.options.Policy.Network.Sealed() {
-		return err
-	}
-	return s.gateway.Serve(s.guest.Channel())
 }
 
 // Published gives the ports that the host's loopback answers for.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/isolation"
 	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/state"
@@ -17,7 +18,8 @@ import (
 )
 
 // finish does all that follows the death of a guest. Any part of it may have been done before.
-func (m *Manager) finish(record state.Record, end state.End) error {
+// seal ends the record, once the changes are kept.
+func (m *Manager) finish(record state.Record, end state.End, seal func()) error {
 	folders := m.folders(record.ID)
 	cleared := sync.OnceValue(func() error { return workspace.ClearTemporary(folders) })
 	go cleared() //nolint:errcheck // The calls below get the same result.
@@ -27,10 +29,7 @@ func (m *Manager) finish(record state.Record, end state.End) error {
 				return err
 			}
 		}
-		if err := workspace.Capture(record.Workspace, folders, m.Host.GitUser()); err != nil || !changes.IsKept(folders.Sandbox) {
-			return err
-		}
-		return m.Store.Sync(record.ID)
+		return workspace.Capture(record.Workspace, folders, m.Host.GitUser())
 	}
 	// If the guest has filled the disk, its temporary files must go first.
 	const roomy = 1 << 30
@@ -38,8 +37,16 @@ func (m *Manager) finish(record state.Record, end state.End) error {
 		_ = cleared()
 	}
 	err := keep()
+	if err == nil && changes.IsKept(folders.Sandbox) {
+		seal()
+		seal, err = func() {}, m.Store.Sync(record.ID)
+	}
 	if err == nil {
+		// With nothing to sync, the signing need not hold up the clearing.
+		var sealing sync.WaitGroup
+		sealing.Go(seal)
 		err = workspace.ClearLayers(record.Workspace, folders)
+		sealing.Wait()
 	}
 	err = errors.Join(err, cleared())
 	if err != nil {
@@ -73,9 +80,9 @@ func release(claim *state.Claim, err error) error {
 // settle completes whatever the last holder of a claim left undone.
 func (m *Manager) settle(claim *state.Claim) error {
 	record, loadErr := m.Store.Load(claim.ID)
-	boundary, err := isolationNamed(cmp.Or(record.Isolation, policy.Container))
+	boundary, err := m.Isolation(policy.Policy{Isolation: cmp.Or(record.Isolation, isolationIn(claim), policy.Container)}, record.Project)
 	if err == nil {
-		err = boundary.Sweep(io.NewSectionReader(claim, 0, 1<<20))
+		err = boundary.Sweep(isolation.Trail{Reader: io.NewSectionReader(claim, 0, 1<<20), Writer: claim})
 	}
 	switch folders := m.folders(claim.ID); {
 	case err != nil:
@@ -87,7 +94,8 @@ func (m *Manager) settle(claim *state.Claim) error {
 		return loadErr
 	case record.End == nil || files.Exists(folders.Scratch):
 		const killed = 137
-		if err := m.finish(record, state.End{Time: time.Now(), Cause: state.Crashed, Status: killed}); err != nil {
+		end := cmp.Or(record.End, &state.End{Time: time.Now(), Cause: state.Crashed, Status: killed})
+		if err := m.finish(record, *end, func() { m.sealCrashed(record, *end) }); err != nil {
 			return err
 		}
 		if changes.IsKept(folders.Sandbox) {
@@ -98,7 +106,18 @@ func (m *Manager) settle(claim *state.Claim) error {
 	if done != "" && err == nil {
 		m.say(record.Name + ": " + done)
 	}
+	if err == nil {
+		m.recordReview(record)
+	}
 	return err
+}
+
+// isolationNote starts a claim's trail, since an isolation may leave something behind before the record is saved.
+const isolationNote = "isolation %s\n"
+
+func isolationIn(claim *state.Claim) (name string) {
+	_, _ = fmt.Fscanf(io.NewSectionReader(claim, 0, 64), isolationNote, &name)
+	return name
 }
 
 // withClaim waits until nobody works on a sandbox, and then calls work.

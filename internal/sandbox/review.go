@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/changes"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/state"
@@ -44,7 +45,7 @@ func (m *Manager) Peek(record state.Record) (*changes.Kept, error) {
 	return changes.Open(m.Store.Sandbox(record.ID))
 }
 
-func (m *Manager) changeProject(record state.Record, change func(*changes.Kept, *os.File) (changes.Result, error)) (changes.Result, error) {
+func (m *Manager) changeProject(record state.Record, about intent, change func(*changes.Kept, *os.File) (changes.Result, error)) (changes.Result, error) {
 	var result changes.Result
 	err := m.review(record, func(kept *changes.Kept) error {
 		lock, err := m.Store.Project(record.Project).Lock()
@@ -52,8 +53,10 @@ func (m *Manager) changeProject(record state.Record, change func(*changes.Kept, 
 			return err
 		}
 		defer lock.Close()
-		result, err = change(kept, lock)
-		return err
+		return m.recorded(record, about, kept, func() error {
+			result, err = change(kept, lock)
+			return err
+		})
 	})
 	return result, err
 }
@@ -61,21 +64,33 @@ func (m *Manager) changeProject(record state.Record, change func(*changes.Kept, 
 // Apply brings a sandbox's changes to the project.
 func (m *Manager) Apply(record state.Record, options changes.Options) (changes.Result, error) {
 	options.Name = record.Name
-	return m.changeProject(record, func(kept *changes.Kept, lock *os.File) (changes.Result, error) { return kept.Apply(options, lock) })
+	about := intent{Kind: audit.Apply}
+	if options.Held {
+		about.Overrides = append(about.Overrides, "--held")
+	}
+	if options.Force {
+		about.Overrides = append(about.Overrides, "--force")
+	}
+	return m.changeProject(record, about, func(kept *changes.Kept, lock *os.File) (changes.Result, error) { return kept.Apply(options, lock) })
 }
 
 // Undo takes a sandbox's last apply back.
 func (m *Manager) Undo(record state.Record) (changes.Result, error) {
-	return m.changeProject(record, (*changes.Kept).Undo)
+	return m.changeProject(record, intent{Kind: audit.Undo}, (*changes.Kept).Undo)
 }
 
 // Discard drops a sandbox's pending changes.
 func (m *Manager) Discard(record state.Record) error {
-	return m.review(record, (*changes.Kept).Discard)
+	return m.review(record, func(kept *changes.Kept) error {
+		return m.recorded(record, intent{Kind: audit.Discard}, kept, kept.Discard)
+	})
 }
 
 // GiveUp removes a sandbox that cannot be settled, and reports whether it was one.
 func (m *Manager) GiveUp(id string) (bool, error) {
+	if record, err := m.Store.Find(id); err == nil {
+		id = record.ID
+	}
 	if !slices.Contains(m.Store.IDs(), id) {
 		return false, nil
 	}
@@ -87,6 +102,8 @@ func (m *Manager) GiveUp(id string) (bool, error) {
 		return false, claim.Release()
 	}
 	record, _ := m.Store.Load(id)
+	// Giving up must work even if this does not.
+	_, _ = m.Store.Archive(id)
 	return true, release(claim, m.Store.Remove(id, record.Name))
 }
 
@@ -97,11 +114,15 @@ type Collected struct {
 	// Pending counts the sandboxes that were left because changes wait in them, and Waiting is their size.
 	Pending int
 	Waiting int64
+	// Records counts the removed sandboxes whose records are still kept, and Archived is their size.
+	Records  int
+	Archived int64
 }
 
 // Collect removes stopped sandboxes in which nothing waits and nothing can be undone. With all,
 // it also gives up undo, and empties the persistent folders of projects with no live sandbox.
-func (m *Manager) Collect(all bool) (Collected, error) {
+// Images with a name stay. The records of removed sandboxes are evidence, and go only with dropRecords.
+func (m *Manager) Collect(all, dropRecords bool) (Collected, error) {
 	var result Collected
 	records, err := m.Store.List()
 	errs, busy := []error{err}, map[string]bool{}
@@ -116,7 +137,11 @@ func (m *Manager) Collect(all bool) (Collected, error) {
 			case !kept.Summary().Empty():
 				result.Pending, result.Waiting = result.Pending+1, result.Waiting+size
 			case all || time.Since(kept.LastApply()) > UndoPeriod:
-				result.Removed, result.Freed = result.Removed+1, result.Freed+size
+				kept, err := m.Store.Archive(record.ID)
+				if err != nil && !dropRecords {
+					return fmt.Errorf("cannot keep the record of %s: %w; `paddock gc --records` does without", record.Name, err)
+				}
+				result.Removed, result.Freed = result.Removed+1, result.Freed+size-kept
 				return m.Store.Remove(record.ID, record.Name)
 			}
 			return nil
@@ -128,6 +153,15 @@ func (m *Manager) Collect(all bool) (Collected, error) {
 			result.Freed += size
 			errs = append(errs, files.RemoveAll(folder))
 		}
+	}
+	swept, err := m.Images().Sweep(true)
+	result.Freed, errs = result.Freed+swept.Freed, append(errs, err)
+	size, _ := files.Usage(m.Store.Archives())
+	if dropRecords {
+		result.Freed += size
+		errs = append(errs, files.RemoveAll(m.Store.Archives()))
+	} else {
+		result.Records, result.Archived = len(files.List(m.Store.Archives())), size
 	}
 	return result, errors.Join(errs...)
 }

@@ -2,12 +2,14 @@ package sandbox
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/agent"
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/control"
 	"github.com/paddock-sandbox/paddock/internal/files"
@@ -45,6 +47,11 @@ type Sandbox struct {
 	control  *net.UnixListener
 	env      []string
 	search   *workspace.Search
+	agent    *agent.Folder
+	sight    sight
+	family   family
+	guards
+	recording
 
 	// mutex guards the fields below.
 	mutex     sync.Mutex
@@ -53,10 +60,13 @@ type Sandbox struct {
 	signal    unix.Signal
 }
 
-// Start runs a command. Its Env is added to the sandbox's. Its Dir is used if it lies in the project.
+// Start runs a command. Its Env is added to the sandbox's. Its Dir is used if it lies in the project. Without Args it is a shell.
 func (s *Sandbox) Start(command channel.Command) (*channel.Process, error) {
 	if !files.Within(s.Project, string(command.Dir)) {
 		command.Dir = text.Raw(s.options.Folder)
+	}
+	if len(command.Args) == 0 {
+		command.Args = []text.Raw{text.Raw(s.shell())}
 	}
 	env := hostview.SetEnv(s.env, append(text.Convert[string](command.Env), "PWD="+string(command.Dir))...)
 	command.Env = text.Convert[text.Raw](env)
@@ -115,6 +125,7 @@ func (s *Sandbox) WhilePaused(call func()) {
 type Outcome struct {
 	state.End
 	Strikes []limits.Strike
+	Recorded
 }
 
 // Close ends every process, and keeps the changes. exited and failure are what became of the
@@ -129,9 +140,18 @@ func (s *Sandbox) Close(exited channel.Exited, failure error) (Outcome, error) {
 	outcome.Cause, outcome.Status = s.conclude(exited, failure, outcome.Strikes)
 	// Before the channel is closed, in which a last connection may wait.
 	s.guest.Kill()
-	outcome.Network = s.gateway.Close()
+	s.endNested()
+	s.disconnect(&outcome.End)
 	destroyed := s.guest.Destroy()
-	if err := errors.Join(destroyed, s.manager.finish(s.Record, outcome.End)); err != nil {
+	s.closeAgentFolder()
+	if errors.Is(destroyed, isolation.ErrStranded) {
+		s.dropRecord()
+		// Or else it would pass for running, and later for crashed.
+		_ = s.manager.Store.SaveEnd(s.ID, outcome.End)
+		s.claim.Abandon()
+		return outcome, fmt.Errorf("%s: %w; it is safe, and each paddock command tries again", s.Name, destroyed)
+	}
+	if err := errors.Join(destroyed, s.finish(&outcome)); err != nil {
 		s.claim.Abandon()
 		return outcome, err
 	}

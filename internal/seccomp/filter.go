@@ -2,7 +2,7 @@
 //
 // The filter is an allowlist for the machine's own ABI and its 32-bit sibling. A call that
 // is not listed fails with EPERM, or with ENOSYS if it is newer than the list, so that C
-// libraries fall back. Any other ABI kills the process.
+// libraries fall back. Any other ABI kills the process. Each exec goes to the filter's listener first.
 package seccomp
 
 //go:generate go run generate.go
@@ -24,8 +24,14 @@ type Options struct {
 	NestedNamespaces bool
 	// TrapRenames sends every rename to the filter's listener first.
 	TrapRenames bool
+	// Trace sends every call that passes there first, apart from the untraced ones. It lets no more pass.
+	Trace bool
 	// ForbiddenModes are mode bits that no file may be given.
 	ForbiddenModes uint32
+	// Owners, if set, is how many ids there are. A chown to any other succeeds and does nothing.
+	Owners uint32
+	// FeignUsers has each change of user or group do the same.
+	FeignUsers bool
 }
 
 type call struct {
@@ -107,6 +113,9 @@ func build(options Options, goarch string) Program {
 	program := Program{load(abiOffset)}
 	for _, abi := range abis(goarch) {
 		section := buildSection(abi, plain, special)
+		if options.Trace {
+			section = traced(abi, section)
+		}
 		program = append(program, jump(unix.BPF_JEQ, abi.audit, 1, 0),
 			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JA, K: uint32(len(section))})
 		program = append(program, section...)
@@ -142,6 +151,22 @@ func buildSection(abi abi, plain []call, special []check) Program {
 	// The calls of x32 have a high bit set, so they count as unknown.
 	newestKnown := uint32(lookup("removexattrat").numbers[abi.column])
 	return slices.Concat(section, Program{allow(), jump(unix.BPF_JGT, newestKnown, 0, 1)}, fail(unix.ENOSYS), fail(unix.EPERM))
+}
+
+// traced has a section notify wherever it would allow.
+func traced(abi abi, section Program) Program {
+	front := Program{load(numberOffset)}
+	for _, c := range lookupAll(untraced) {
+		if number := c.numbers[abi.column]; number >= 0 {
+			front = append(front, jump(unix.BPF_JEQ, uint32(number), 0, 1), allow())
+		}
+	}
+	for i := range section {
+		if section[i] == allow() {
+			section[i] = notify()[0]
+		}
+	}
+	return append(front, section...)
 }
 
 // search appends a binary search among the edges of the allowed runs, of which passed lie below.
@@ -212,6 +237,15 @@ func matchValues(arg uint32, values []uint32) Program {
 
 func exceptBits(arg, bits uint32) Program {
 	return append(Program{loadArg(arg), jump(unix.BPF_JSET, bits, 1, 0), allow()}, fail(unix.EPERM)...)
+}
+
+// feignOwners checks the user of a chown, and the group after it. An errno of zero is a success.
+func feignOwners(userArg, count uint32) Program {
+	const unchanged = math.MaxUint32
+	return append(Program{
+		loadArg(userArg), jump(unix.BPF_JEQ, unchanged, 1, 0), jump(unix.BPF_JGE, count, 4, 0),
+		loadArg(userArg + 1), jump(unix.BPF_JEQ, unchanged, 1, 0), jump(unix.BPF_JGE, count, 1, 0), allow(),
+	}, fail(0)...)
 }
 
 // exceptCreatedBits checks the mode of an open, which means something only if the flags create a file.

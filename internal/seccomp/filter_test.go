@@ -119,6 +119,8 @@ func TestArgumentsDecide(t *testing.T) {
 			{"fchmodat", []uint32{0, 0, 0o4755}, refuse},
 			{"openat", []uint32{0, 0, unix.O_RDONLY, 0o4755}, allow},
 			{"openat", []uint32{0, 0, unix.O_CREAT, 0o4755}, refuse},
+			{"execve", nil, unix.SECCOMP_RET_USER_NOTIF},
+			{"execveat", nil, unix.SECCOMP_RET_USER_NOTIF},
 			{"renameat2", nil, unix.SECCOMP_RET_USER_NOTIF},
 		} {
 			if got := run(c.name, c.args...); got != c.want {
@@ -126,6 +128,28 @@ func TestArgumentsDecide(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestTracingLetsNoMorePass(t *testing.T) {
+	for _, goarch := range []string{"amd64", "arm64"} {
+		options := Options{ForbiddenModes: unix.S_ISUID}
+		plain := machine(t, build(options, goarch))
+		options.Trace = true
+		traced := machine(t, build(options, goarch))
+		for _, abi := range abis(goarch) {
+			for _, c := range calls {
+				for _, arg := range []uint32{0, 1, unix.TIOCSTI, ^uint32(0)} {
+					want := plain(abi.audit, c.numbers[abi.column], arg, arg, arg, arg)
+					if want == unix.SECCOMP_RET_ALLOW && !slices.Contains(lookupAll(untraced), c) {
+						want = unix.SECCOMP_RET_USER_NOTIF
+					}
+					if got := traced(abi.audit, c.numbers[abi.column], arg, arg, arg, arg); got != want {
+						t.Errorf("%s(%#x) gives %#x, want %#x", c.name, arg, got, want)
+					}
+				}
+			}
+		}
+	}
 }
 
 func TestUnknownCallsAndABIs(t *testing.T) {
@@ -147,6 +171,17 @@ func TestExactlyTheListedCallsPass(t *testing.T) {
 			checked := slices.ContainsFunc(checks(Options{}), func(special check) bool { return special.name == c.name })
 			if c.numbers[abi.column] >= 0 && !checked && (run(c.name) == unix.SECCOMP_RET_ALLOW) != slices.Contains(allowedCalls(), c) {
 				t.Errorf("%s gets %#x", c.name, run(c.name))
+			}
+		}
+	})
+}
+
+func TestOnlyOwnersThatDoNotExistAreFeigned(t *testing.T) {
+	const allow, feign, same = unix.SECCOMP_RET_ALLOW, unix.SECCOMP_RET_ERRNO, ^uint32(0)
+	eachABI(t, Options{Owners: 100}, func(t *testing.T, _ abi, run func(string, ...uint32) uint32) {
+		for _, c := range [][3]uint32{{0, 0, allow}, {99, same, allow}, {same, same, allow}, {100, 0, feign}, {same, 100, feign}} {
+			if byPath, byDescriptor := run("fchownat", 500, 500, c[0], c[1]), run("fchown", 500, c[0], c[1]); byPath != c[2] || byDescriptor != c[2] {
+				t.Errorf("%d:%d gives %#x and %#x, want %#x", c[0], c[1], byPath, byDescriptor, c[2])
 			}
 		}
 	})

@@ -1,6 +1,10 @@
 package seccomp
 
-import "golang.org/x/sys/unix"
+import (
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
 
 // allowed lists the calls that pass with any arguments, unless a check below names them.
 // It is Docker's default less what no build needs: the clock adjusters, file handles,
@@ -28,7 +32,7 @@ const allowed = `
 	brk mmap mmap2 mremap munmap mprotect mseal msync madvise mincore membarrier memfd_create map_shadow_stack
 	mlock mlock2 mlockall munlock munlockall pkey_alloc pkey_free pkey_mprotect cacheflush
 
-	fork vfork clone execve execveat exit exit_group wait4 waitid waitpid pidfd_open
+	fork vfork clone exit exit_group wait4 waitid waitpid pidfd_open
 	getpid getppid gettid getpgid getpgrp setpgid getsid setsid prctl arch_prctl personality
 	set_tid_address set_thread_area get_thread_area set_tls set_robust_list get_robust_list rseq
 	futex futex_time64 futex_wait futex_waitv futex_wake futex_requeue
@@ -67,6 +71,18 @@ const nesting = `
 	open_tree move_mount mount_setattr fsopen fsconfig fsmount fspick
 `
 
+// untraced lists the calls that programs make all the time, and that tell little. Each must pass with any
+// arguments. A command also needs sendmsg to hand over the listener.
+const untraced = `
+	read readv pread64 write writev pwrite64 lseek _llseek close dup dup2 dup3 fcntl fcntl64 getdents64 getcwd
+	stat stat64 lstat lstat64 fstat fstat64 fstatat64 newfstatat statx access faccessat faccessat2 readlink readlinkat
+	send sendto sendmsg recv recvfrom recvmsg poll ppoll select pselect6 epoll_ctl epoll_wait epoll_pwait wait4 waitid
+	brk mmap mmap2 mremap munmap mprotect madvise futex sched_yield sched_getaffinity nanosleep clock_nanosleep clock_gettime gettimeofday
+	rt_sigaction rt_sigprocmask rt_sigreturn sigreturn sigaltstack restart_syscall tgkill
+	arch_prctl set_tid_address set_robust_list rseq prlimit64 getrandom exit exit_group
+	getpid getppid gettid getuid geteuid getgid getegid
+`
+
 const newNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
 	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 
@@ -81,11 +97,17 @@ func checks(options Options) []check {
 	list := []check{
 		{"socket", families},
 		{"socketpair", families},
-		// Here the family is behind a pointer, which a filter cannot follow.
-		{"socketcall", exceptValues(0, unix.ENOSYS, socketcallSocket, socketcallSocketpair)},
+		// Here the family is behind a pointer, which a filter cannot follow. The listener has the caller use the two above.
+		{"socketcall", append(append(matchValues(0, []uint32{socketcallSocket, socketcallSocketpair}), allow()), notify()...)},
 		{"personality", onlyValues(0, unix.EPERM, 0, linux32, uname26, uname26|linux32, queryPersonality)},
 		// These two type into a terminal as if its user had.
 		{"ioctl", exceptValues(1, unix.EPERM, unix.TIOCSTI, unix.TIOCLINUX)},
+		// A process can have only the gate's listener. With this error, those that want one do without, as gVisor does.
+		{"seccomp", append(Program{loadArg(1), jump(unix.BPF_JSET, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, 1, 0), allow()}, fail(unix.EINVAL)...)},
+		{"execve", notify()},
+		{"execveat", notify()},
+		// A debugger must wait for the gate to let go of a process that has just exec'd.
+		{"ptrace", append(append(matchValues(0, []uint32{unix.PTRACE_ATTACH, unix.PTRACE_SEIZE}), allow()), notify()...)},
 	}
 	if !options.NestedNamespaces {
 		// The flags of clone3 are behind a pointer; on ENOSYS, C libraries fall back to clone.
@@ -93,6 +115,17 @@ func checks(options Options) []check {
 	}
 	if options.TrapRenames {
 		list = append(list, check{"rename", notify()}, check{"renameat", notify()}, check{"renameat2", notify()})
+	}
+	if options.Owners != 0 {
+		for name := range strings.FieldsSeq("chown chown32 lchown lchown32 fchown fchown32") {
+			list = append(list, check{name, feignOwners(1, options.Owners)})
+		}
+		list = append(list, check{"fchownat", feignOwners(2, options.Owners)})
+	}
+	if options.FeignUsers {
+		for name := range strings.FieldsSeq("setuid setreuid setresuid setgid setregid setresgid setgroups") {
+			list = append(list, check{name, fail(0)}, check{name + "32", fail(0)})
+		}
 	}
 	if bits := options.ForbiddenModes; bits != 0 {
 		for _, name := range []string{"chmod", "fchmod", "creat", "mknod"} {

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -14,12 +13,13 @@ import (
 	"unicode"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/hostshell"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
 // The limits of a secret.
 const (
-	MaxSize = 16 << 10
+	MaxSize = policy.MaxSecretSize
 	// commandTime leaves a person the time to unlock a password manager.
 	commandTime = 2 * time.Minute
 )
@@ -80,31 +80,18 @@ func fetch(source policy.Source, places policy.Places) (string, error) {
 	return value, nil
 }
 
-// run runs a command away from the project, whose files a sandbox may have written.
 func run(script string, places policy.Places) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), commandTime)
 	defer cancel()
-	command := exec.CommandContext(ctx, "/bin/sh", "-c", script)
-	command.Dir, command.Stderr, command.WaitDelay = places.Home, os.Stderr, time.Second
-	command.Env = append(command.Environ(), "PATH="+files.PathOutside(places.Base))
-	output := &boundedOutput{}
-	command.Stdout = output
+	command, output := hostshell.Command(ctx, script, places.Home, places.Base), &hostshell.Output{Most: MaxSize}
+	command.Stdout, command.Stderr = output, os.Stderr
 	err := command.Run()
 	switch {
-	case len(output.data) > MaxSize, errors.Is(err, exec.ErrWaitDelay):
+	case len(output.Data) > MaxSize, errors.Is(err, exec.ErrWaitDelay):
 		// The caller tells of the size. An agent that the command started may hold its output open.
-		return output.data, nil
+		return output.Data, nil
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("it did not finish in %v", commandTime)
 	}
-	return output.data, err
-}
-
-type boundedOutput struct{ data []byte }
-
-func (b *boundedOutput) Write(data []byte) (int, error) {
-	if b.data = append(b.data, data...); len(b.data) > MaxSize {
-		return 0, io.ErrShortWrite
-	}
-	return len(data), nil
+	return output.Data, err
 }

@@ -65,6 +65,18 @@ func (c *Child) Run(received func(*os.File), descriptors ...int) error {
 		c.Cancel()
 		return err
 	}
+	for {
+		file, err := c.Receive()
+		if file == nil {
+			return err
+		}
+		received(file)
+	}
+}
+
+// Receive gives the next descriptor that the plan sends back, or none when the child has exec'd or failed.
+// Before Run, it is for one that is sent back before Wait.
+func (c *Child) Receive() (*os.File, error) {
 	rights := make([]byte, unix.CmsgSpace(4))
 	for {
 		n, rightsLen, _, _, err := unix.Recvmsg(c.plan.parent, make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
@@ -72,18 +84,18 @@ func (c *Child) Run(received func(*os.File), descriptors ...int) error {
 		case errors.Is(err, unix.EINTR), errors.Is(err, unix.ECONNRESET):
 		case err != nil:
 			c.Cancel()
-			return os.NewSyscallError("wait for the child", err)
+			return nil, os.NewSyscallError("wait for the child", err)
 		case rightsLen > 0:
-			received(os.NewFile(uintptr(binary.NativeEndian.Uint32(rights[unix.CmsgLen(0):])), "sent back"))
+			return os.NewFile(uintptr(binary.NativeEndian.Uint32(rights[unix.CmsgLen(0):])), "sent back"), nil
 		case n == 0:
-			return unix.Close(c.plan.parent)
+			return nil, unix.Close(c.plan.parent)
 		case c.plan.failure.index == 0:
 			// The message lost its descriptor, because we have too many open.
 			c.Cancel()
-			return os.NewSyscallError("receive a descriptor", unix.EMFILE)
+			return nil, os.NewSyscallError("receive a descriptor", unix.EMFILE)
 		default:
 			_ = unix.Close(c.plan.parent)
-			return &Error{c.plan.names[c.plan.failure.index], syscall.Errno(-c.plan.failure.result)}
+			return nil, &Error{c.plan.names[c.plan.failure.index], syscall.Errno(-c.plan.failure.result)}
 		}
 	}
 }

@@ -6,6 +6,7 @@ package spawn
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"syscall"
 	"unsafe"
@@ -127,7 +128,8 @@ func (p *Plan) Files(fds ...int) (next int) {
 	}
 	p.Call(what, unix.SYS_DUP3, spare+last, last, unix.O_CLOEXEC)
 	p.report = last
-	p.Call("close other descriptors", unix.SYS_CLOSE_RANGE, len(fds), -1, 0)
+	// gVisor refuses a higher number.
+	p.Call("close other descriptors", unix.SYS_CLOSE_RANGE, len(fds), math.MaxInt32, 0)
 	return len(fds)
 }
 
@@ -147,6 +149,19 @@ func (p *Plan) Capabilities(capabilities ...int) {
 	}
 	p.Call("set capabilities", unix.SYS_CAPSET, unsafe.Pointer(header), unsafe.Pointer(sets))
 }
+
+// BoundCapabilities keeps the child, and all that it runs, from ever gaining any other capabilities.
+func (p *Plan) BoundCapabilities(kept ...int) {
+	// Asking finds the last capability of this kernel, which may be newer than we are.
+	for capability := 0; unix.Prctl(unix.PR_CAPBSET_READ, uintptr(capability), 0, 0, 0) == nil; capability++ {
+		if !slices.Contains(kept, capability) {
+			p.Call("empty the bounding set", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
+		}
+	}
+}
+
+// Refuse has Start fail, and free what the plan holds.
+func (p *Plan) Refuse(err error) { p.err = err }
 
 // The Step of an Error from making the child, and from its final exec.
 const (

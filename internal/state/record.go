@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/control"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/gateway"
@@ -31,6 +32,8 @@ type Record struct {
 	Command   []text.Raw       `json:"command"`
 	Isolation string           `json:"isolation"`
 	Workspace workspace.Layout `json:"workspace"`
+	// Recorded is false for a sandbox of a release that kept no record of events.
+	Recorded bool `json:"recorded,omitempty"`
 	// End is nil while the sandbox runs.
 	End *End `json:"-"`
 }
@@ -45,6 +48,8 @@ const (
 	Stopped   Cause = "stop"
 	Crashed   Cause = "crash"
 	Failed    Cause = "error"
+	// Flagged means that the record raised a flag on which the policy stops a sandbox.
+	Flagged Cause = "flag"
 )
 
 // End is how a sandbox ended.
@@ -59,7 +64,7 @@ type End struct {
 
 // SaveRecord stores a new sandbox's record.
 func (s Store) SaveRecord(record Record) error {
-	record.Version = version
+	record.Version, record.Recorded = version, true
 	return files.SaveJSON(filepath.Join(s.Sandbox(record.ID), recordFile), record, files.Unsynced)
 }
 
@@ -72,7 +77,11 @@ func (s Store) SaveEnd(id string, end End) error {
 // Sync makes a sandbox's record survive a power cut. Only one with changes is worth the wait.
 func (s Store) Sync(id string) error {
 	folder := s.Sandbox(id)
-	return files.SyncAll(folder, []string{filepath.Join(folder, recordFile), filepath.Join(folder, endFile), folder})
+	paths := []string{folder}
+	for _, name := range []string{recordFile, endFile, audit.RecordFile, audit.ReceiptFile} {
+		paths = append(paths, filepath.Join(folder, name))
+	}
+	return files.SyncAll(folder, paths)
 }
 
 // Load reads a sandbox's record.

@@ -1,9 +1,11 @@
 // Package state is Paddock's folder on the host:
 //
-//	sandboxes/ID/   one sandbox: sandbox.json, its kept changes, and scratch/ while it runs
+//	sandboxes/ID/   one sandbox: sandbox.json, its record and receipt, its kept changes, and scratch/ while it runs
 //	claims/ID       locked by whoever works on that sandbox; left unlocked by a crash
 //	names/NAME      a link that reads ID
 //	projects/HASH/  a project's lock, trusted policy and persistent folders
+//	records/ID/     the record and receipt of a sandbox that has been removed
+//	signing-key     signs every receipt
 package state
 
 import (
@@ -62,6 +64,9 @@ func (s Store) path(names ...string) string {
 
 // Sandbox gives a sandbox's folder.
 func (s Store) Sandbox(id string) string { return s.path("sandboxes", id) }
+
+// SigningKey gives the file of the key that signs receipts.
+func (s Store) SigningKey() string { return s.path("signing-key") }
 
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))

@@ -12,9 +12,10 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/channel"
 )
 
-// resetScreen turns off what a full-screen program turns on: the other screen, colours, a hidden
-// cursor, mouse and focus reports, bracketed paste and the keypad modes.
-const resetScreen = "\x1b7\x1b[?1047l\x1b[r\x1b8\x1b[0m\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l\x1b[?1l\x1b>"
+// resetScreen turns off what a full-screen program turns on: synchronised output, the other screen, each screen's
+// keyboard modes, colours, a hidden cursor, mouse and focus reports, bracketed paste and the keypad modes.
+const resetScreen = "\x1b[?2026l\x1b7\x1b[<9u\x1b[?1047l\x1b[<9u\x1b[>4m\x1b[r\x1b8\x1b[0m\x1b[?25h" +
+	"\x1b[?1000;1002;1003;1004;1006;2004l\x1b[?1l\x1b>"
 
 // terminal is the host's terminal.
 type terminal struct {
@@ -26,6 +27,10 @@ type terminal struct {
 	raw     bool
 	modes   unix.Termios
 	resizes chan os.Signal
+	// redraws asks for the command to be made to redraw.
+	redraws chan struct{}
+	output  *output
+	typing  typing
 }
 
 // IsTerminal reports whether a file is a terminal.
@@ -68,10 +73,13 @@ func (t *terminal) is(info os.FileInfo) bool {
 }
 
 func (t *terminal) size() *unix.Winsize {
-	if size, err := unix.IoctlGetWinsize(t.fd(), unix.TIOCGWINSZ); err == nil {
-		return size
-	}
-	return &unix.Winsize{}
+	size := &unix.Winsize{}
+	channel.WithDescriptor(t.screen, func(fd int) {
+		if known, err := unix.IoctlGetWinsize(fd, unix.TIOCGWINSZ); err == nil {
+			size = known
+		}
+	})
+	return size
 }
 
 func (t *terminal) describe() *channel.Terminal {
@@ -91,12 +99,32 @@ func (t *terminal) attach(process *channel.Process) {
 	signal.Notify(t.resizes, unix.SIGWINCH)
 	// The size may have changed since it was described.
 	t.resizes <- unix.SIGWINCH
-	go func() {
-		for range t.resizes {
-			process.Control(channel.Control{Resize: t.size()})
-		}
-	}()
+	t.redraws = make(chan struct{}, 1)
+	go t.passSizes(process)
 	t.makeRaw()
+}
+
+func (t *terminal) passSizes(process *channel.Process) {
+	for last := *t.size(); ; {
+		select {
+		case _, open := <-t.resizes:
+			if !open {
+				return
+			}
+		case <-t.redraws:
+			// Many programs redraw only if they see another size.
+			narrower := t.size()
+			narrower.Col = max(narrower.Col, 2) - 1
+			process.Control(channel.Control{Resize: narrower})
+			time.Sleep(200 * time.Millisecond)
+		}
+		size := t.size()
+		if *size != last {
+			last = *size
+			t.output.resized.Store(true)
+		}
+		process.Control(channel.Control{Resize: size})
+	}
 }
 
 func (t *terminal) makeRaw() {
@@ -112,6 +140,9 @@ func (t *terminal) restore() {
 }
 
 func (t *terminal) detach(abrupt bool) {
+	if t.resizes == nil {
+		return
+	}
 	signal.Stop(t.resizes)
 	close(t.resizes)
 	if abrupt && t.raw {

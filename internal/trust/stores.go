@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 )
 
@@ -26,13 +27,53 @@ type Stores struct {
 	// Authority, if set, gives the sandbox's own.
 	Authority func() (*Authority, error)
 
+	// Image, if set, has the stores that are added to, in the place of the host's.
+	Image *image.Image
+
 	folder string
-	// java are the stores of the host's runtimes.
-	java []string
+	// java are the stores of the guest's runtimes.
+	java []store
+}
+
+// store is a file of the guest's system, and where the host has it.
+type store struct{ path, source string }
+
+func onHost(paths []string) (stores []store) {
+	for _, path := range paths {
+		stores = append(stores, store{path, path})
+	}
+	return stores
+}
+
+func (s *Stores) inImage(paths []string) (stores []store) {
+	for _, path := range paths {
+		if entry, found := s.Image.FindFile(path); found && entry.Size() <= maxStoreSize && !slices.Contains(stores, store{entry.Path, entry.Source}) {
+			stores = append(stores, store{entry.Path, entry.Source})
+		}
+	}
+	return stores
+}
+
+func (s *Stores) guestBundles() []store {
+	if s.Image == nil {
+		return onHost(s.bundles)
+	}
+	return s.inImage(systemBundles)
+}
+
+// baseBundles are what the guest's bundle starts with. An image gets the host's only if it has none, or if the user points programs at one.
+func (s *Stores) baseBundles() []store {
+	own, host := s.guestBundles(), onHost(s.bundles)
+	if own = own[:min(1, len(own))]; s.Image != nil && (len(own) == 0 || s.pointed) {
+		return append(own, host[:min(1, len(host))]...)
+	}
+	return own
 }
 
 // generated reports whether the system's own files fall short.
-func (s *Stores) generated() bool { return s.Authority != nil || len(s.Extra) > 0 }
+func (s *Stores) generated() bool {
+	return s.Authority != nil || len(s.Extra) > 0 || s.pointed && s.Image != nil
+}
 
 // Env gives the variables for the programs that do not read the system's bundle.
 func (s *Stores) Env() []string {
@@ -62,7 +103,7 @@ func (s *Stores) Create(folder string) ([]isolation.Mount, error) {
 	if !s.generated() {
 		return nil, nil
 	}
-	s.folder, s.java = folder, javaStores()
+	s.folder, s.java = folder, s.javaStores()
 	var mounts []isolation.Mount
 	var errs []error
 	create := func(name string, targets ...string) {
@@ -76,9 +117,13 @@ func (s *Stores) Create(folder string) ([]isolation.Mount, error) {
 	if !s.pointed {
 		create(extraName, guestFolder+extraName)
 	}
-	create(bundleName, append([]string{guestFolder + bundleName}, s.bundles...)...)
+	targets := []string{guestFolder + bundleName}
+	for _, bundle := range s.guestBundles() {
+		targets = append(targets, bundle.path)
+	}
+	create(bundleName, targets...)
 	for i, store := range s.java {
-		create(javaName(i), store)
+		create(javaName(i), store.path)
 	}
 	return mounts, errors.Join(errs...)
 }
@@ -105,8 +150,8 @@ func (s *Stores) Fill() error {
 		return err
 	}
 	errs := []error{s.fill(bundleName, func(to io.Writer) error {
-		if len(s.bundles) > 0 {
-			if err := copyFile(to, s.bundles[0]); err != nil {
+		for _, bundle := range s.baseBundles() {
+			if err := copyFile(to, bundle.source); err != nil {
 				return err
 			}
 		}
@@ -116,7 +161,7 @@ func (s *Stores) Fill() error {
 		errs = append(errs, s.fill(extraName, writeAdded))
 	}
 	for i, store := range s.java {
-		errs = append(errs, s.fill(javaName(i), func(to io.Writer) error { return s.writeJavaStore(to, store, added) }))
+		errs = append(errs, s.fill(javaName(i), func(to io.Writer) error { return s.writeJavaStore(to, store.source, added) }))
 	}
 	return errors.Join(errs...)
 }
@@ -139,13 +184,25 @@ func copyFile(to io.Writer, path string) error {
 	return err
 }
 
-// javaStores finds the distribution's store, and those of the runtimes that the user has selected.
-func javaStores() []string {
+// javaStores finds the distribution's store, and those of the runtimes that the user or the image has selected.
+func (s *Stores) javaStores() []store {
+	getenv, find := os.Getenv, func(path string) (string, bool) {
+		if !files.Exists(path) {
+			return "", false
+		}
+		return files.Resolve(path), true
+	}
+	if s.Image != nil {
+		getenv, find = s.Image.Getenv, func(path string) (string, bool) {
+			entry, found := s.Image.FindFile(path)
+			return entry.Path, found
+		}
+	}
 	candidates := []string{"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"}
-	homes := []string{os.Getenv("JAVA_HOME")}
-	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
-		if java := filepath.Join(folder, "java"); files.Exists(java) {
-			homes = append(homes, filepath.Dir(filepath.Dir(files.Resolve(java))))
+	homes := []string{getenv("JAVA_HOME")}
+	for _, folder := range filepath.SplitList(getenv("PATH")) {
+		if java, found := find(filepath.Join(folder, "java")); found {
+			homes = append(homes, filepath.Dir(filepath.Dir(java)))
 			break
 		}
 	}
@@ -156,13 +213,13 @@ func javaStores() []string {
 	}
 	var stores []string
 	for _, path := range candidates {
-		if !files.Exists(path) {
-			continue
-		}
 		// A project on PATH could otherwise have a link lead to a store of private keys.
-		if path = files.Resolve(path); filepath.Base(path) == "cacerts" && !slices.Contains(stores, path) {
+		if path, found := find(path); found && filepath.Base(path) == "cacerts" && !slices.Contains(stores, path) {
 			stores = append(stores, path)
 		}
 	}
-	return stores
+	if s.Image != nil {
+		return s.inImage(stores)
+	}
+	return onHost(stores)
 }

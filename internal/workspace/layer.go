@@ -10,14 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/archive"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/gitrepo"
 	"github.com/paddock-sandbox/paddock/internal/policy"
-)
-
-const (
-	opaqueAttribute = "user.overlay.opaque"
-	originAttribute = "user.overlay.origin"
 )
 
 // layer is a folder that lies between the project and the guest's writes. It holds the masks,
@@ -154,7 +150,7 @@ func (l *layer) pinFolder(hostFolder string) error {
 		return err
 	}
 	if l.mounted {
-		if err := unix.Setxattr(twin, opaqueAttribute, []byte("y"), 0); err != nil {
+		if err := unix.Setxattr(twin, archive.OpaqueAttribute, []byte("y"), 0); err != nil {
 			return noOverlay(l.folder, err)
 		}
 	}

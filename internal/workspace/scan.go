@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/archive"
 	"github.com/paddock-sandbox/paddock/internal/changes"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/gitrepo"
@@ -65,19 +66,21 @@ func (s *scanner) scanFolder(at position) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range names {
-		if err := s.scanEntry(at, name); err != nil {
-			return err
+	all := names
+	if at.whole && at.onHost && !at.spared {
+		// In one order with the others, as an overlay's deletions are.
+		hostNames, _ := files.SortedNames(s.host, at.path)
+		all = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, hostNames))))
+	}
+	for _, name := range all {
+		if _, present := slices.BinarySearch(names, name); present {
+			if err := s.scanEntry(at, name); err != nil {
+				return err
+			}
+			continue
 		}
-	}
-	if !at.whole || !at.onHost || at.spared {
-		return nil
-	}
-	hostNames, _ := files.SortedNames(s.host, at.path)
-	for _, name := range hostNames {
 		path := filepath.Join(at.path, name)
-		_, present := slices.BinarySearch(names, name)
-		if _, seen := s.copied[path]; !present && (seen || s.copied == nil) && !s.belongsToGit(path) {
+		if _, seen := s.copied[path]; (seen || s.copied == nil) && !s.belongsToGit(path) {
 			s.recordDeletion(at, path)
 		}
 	}
@@ -114,7 +117,7 @@ func (s *scanner) scanEntry(at position, name string) error {
 		return err
 	}
 	if now.Kind == changes.Special {
-		if !isWhiteout(written) {
+		if !archive.IsWhiteout(written) {
 			s.special++
 		}
 		if at.onHost && !at.spared {
@@ -141,10 +144,6 @@ func (s *scanner) scanEntry(at position, name string) error {
 		s.deleteContents(s.descend(at, path, onHost))
 	}
 	return nil
-}
-
-func isWhiteout(info fs.FileInfo) bool {
-	return info.Mode()&fs.ModeCharDevice != 0 && files.Stat(info).Rdev == 0
 }
 
 func (s *scanner) descend(at position, path string, onHost fs.FileInfo) position {

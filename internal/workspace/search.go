@@ -39,8 +39,10 @@ type listing struct{ path, changed, folders, secrets string }
 // stat for each folder, and nothing for each file, and can run while the guest makes its mounts.
 type Search struct {
 	Project string
-	// Cache is the file that remembers the last search.
+	// Cache is the file that remembers the last search. A search with Whole has none.
 	Cache string
+	// Whole is a folder of the project to search to any depth.
+	Whole string
 
 	top      int
 	listings []listing
@@ -85,7 +87,7 @@ func (s *Search) Confirm() bool {
 	hadCache := s.listings != nil
 	s.listings = nil
 	s.visit(".", 0)
-	if hadCache || s.read >= worthCaching {
+	if s.Cache != "" && (hadCache || s.read >= worthCaching) {
 		writeCache(s.Cache, s.listings)
 	}
 	s.found = s.findings()
@@ -176,11 +178,19 @@ func (s *Search) list(folder string, depth int) listing {
 			}
 		case !entry.IsDir() && (hostview.IsSecretName(name) || name == ".npmrc"):
 			secrets = append(secrets, name)
-		case entry.IsDir() && depth < SearchDepth && name != "node_modules":
+		case entry.IsDir() && (depth < SearchDepth && name != "node_modules" || s.needsForWhole(folder, name)):
 			folders = append(folders, name)
 		}
 	}
 	return listing{path: folder, folders: strings.Join(folders, "/"), secrets: strings.Join(secrets, "/")}
+}
+
+func (s *Search) needsForWhole(folder, name string) bool {
+	if s.Whole == "" {
+		return false
+	}
+	path := filepath.Join(s.Project, folder, name)
+	return files.Within(s.Whole, path) || files.Within(path, s.Whole)
 }
 
 func (s *Search) findings() findings {

@@ -63,6 +63,8 @@ type Request struct {
 	Guest   files.Owner
 	Started time.Time
 	Search  *Search
+	// Relocated says that the guest will see a copy at its own path, and not at the project's.
+	Relocated bool
 }
 
 // Workspace is a prepared workspace.
@@ -73,18 +75,34 @@ type Workspace struct {
 	Secrets []string
 }
 
-// Prepare builds the workspace. It writes nothing in the project.
-func Prepare(request Request) (*Workspace, error) {
+func newWorkspace(request Request) *Workspace {
 	w := &Workspace{Layout: Layout{
 		Mode: request.Policy.Workspace, Roots: []string{request.Project}, Repos: request.Repos, Started: request.Started, Ready: request.Started,
 	}}
 	if len(w.Repos) > 0 && !files.Within(request.Project, w.Repos[0].CommonDir) {
 		w.Roots = append(w.Roots, w.Repos[0].CommonDir)
 	}
+	return w
+}
+
+// Concealed gives the paths that a workspace would hide, or show only without their credentials.
+func Concealed(request Request) ([]text.Raw, error) {
+	w := newWorkspace(request)
+	request.Search.Confirm()
+	_, err := w.findMasks(request)
+	return slices.Concat(w.Hidden, w.Redacted), err
+}
+
+// Prepare builds the workspace. It writes nothing in the project.
+func Prepare(request Request) (*Workspace, error) {
+	w := newWorkspace(request)
 	w.Covered = slices.DeleteFunc(slices.Clone(request.Covered), func(path string) bool { return !files.WithinAny(w.Roots, path) })
 	masks, err := w.findMasks(request)
 	if err != nil {
 		return nil, err
+	}
+	if request.Relocated {
+		w.repoint(request, masks)
 	}
 	for root := range w.Roots {
 		switch w.Mode {
@@ -172,16 +190,4 @@ func (w *Workspace) prepareDirect(request Request, root int, masks masks) error 
 		through(kind, standIn, path)
 	}
 	return nil
-}
-
-// AwaitClock returns when a file changed from now on is sure to have a later time than Ready.
-// Files get their times from a clock that lags by up to a tick.
-func (l Layout) AwaitClock() {
-	for range 100 {
-		var now unix.Timespec
-		if unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) != nil || now.Nano() > l.Ready.UnixNano() {
-			return
-		}
-		time.Sleep(250 * time.Microsecond)
-	}
 }

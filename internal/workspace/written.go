@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/archive"
 	"github.com/paddock-sandbox/paddock/internal/changes"
 )
 
@@ -66,11 +67,11 @@ func (t *writtenTree) attribute(path, name string) (string, bool) {
 }
 
 func (t *writtenTree) isOpaque(path string) bool {
-	value, _ := t.attribute(path, opaqueAttribute)
+	value, _ := t.attribute(path, archive.OpaqueAttribute)
 	return value == "y"
 }
 
 func (t *writtenTree) wasCopiedUp(path string) bool {
-	_, ok := t.attribute(path, originAttribute)
+	_, ok := t.attribute(path, archive.OriginAttribute)
 	return ok
 }

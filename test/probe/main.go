@@ -62,12 +62,17 @@ func probe(name string, args []string) error {
 		return nil
 	case "spin":
 		// It prints the milliseconds of processor time that it got in so many milliseconds.
-		for start := time.Now(); time.Since(start) < time.Duration(number(args[0]))*time.Millisecond; {
-			runtime.Gosched()
+		// gVisor's own count runs on while the host has it stopped, so this goes by the gaps in the clock.
+		var used time.Duration
+		for start, last := time.Now(), time.Duration(0); last < time.Duration(number(args[0]))*time.Millisecond; {
+			now := time.Since(start)
+			used, last = used+min(now-last, 100*time.Microsecond), now
 		}
-		var used unix.Timespec
-		err := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used)
-		fmt.Println(used.Nano() / 1e6)
+		fmt.Println(used.Milliseconds())
+		return nil
+	case "no-new-privileges":
+		set, err := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)
+		fmt.Println(set)
 		return err
 	case "trace":
 		_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SEIZE, uintptr(number(args[0])), 0, 0, 0, 0)
@@ -79,6 +84,12 @@ func probe(name string, args []string) error {
 			return err
 		}
 		return probe("trace", []string{strconv.Itoa(pid)})
+	case "exec-from-thread":
+		return execFromThread(args)
+	case "exec-by-descriptor":
+		return execByDescriptor(args)
+	case "exec-swapping":
+		return execSwapping(args[0], args[1], args[2])
 	case "socket":
 		_, err := unix.Socket(number(args[0]), unix.SOCK_DGRAM, 0)
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
+	unshared "github.com/paddock-sandbox/paddock/internal/isolation/process"
 	"github.com/paddock-sandbox/paddock/internal/spawn"
 )
 
@@ -37,6 +38,9 @@ func explain(err error) error {
 	}.fix(err)
 	if fix == "" {
 		return err
+	}
+	if _, err := unshared.New(isolation.Options{}).Check(); err == nil {
+		fix += "\nOr add --isolation process, which needs no namespaces, and has no network."
 	}
 	// Not wrapped: another kind of workspace would fail in the same way.
 	return fmt.Errorf("cannot make a sandbox: %s\n%s", err.Error(), fix)

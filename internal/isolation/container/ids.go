@@ -29,6 +29,33 @@ type ids struct {
 	privileged bool
 	// block means that the guest has a whole block of ids, not just its own.
 	block bool
+	// subordinate, if set, gives an ordinary user's guest a block. Inside must be root.
+	subordinate *subordinate
+}
+
+func (i ids) many() bool { return i.block || i.subordinate != nil }
+
+// describe tells what the other users of a guest's root are.
+func (i ids) describe() string {
+	switch {
+	case i.block:
+		return fmt.Sprintf("its users are the host's ids from %d", blockStart)
+	case i.subordinate != nil:
+		return fmt.Sprintf("its other users are the subordinate ids from %d", i.subordinate.first.UID)
+	}
+	return "it has one id, so chown and changes of user are feigned"
+}
+
+// inside gives what a guest whose commands are root calls the owner of something that it wrote.
+func (i ids) inside(host int) int {
+	switch id := host - blockStart; {
+	case !i.block || id == guestID:
+		return 0
+	case id == 0:
+		return guestID
+	default:
+		return id
+	}
 }
 
 func chooseIDs() ids {
@@ -77,6 +104,9 @@ func (i ids) check() error {
 
 // mapTo writes the id maps of a new user namespace, in which owner stands for the guest's host id.
 func (i ids) mapTo(pid int, owner files.Owner) error {
+	if i.subordinate != nil {
+		return i.subordinate.mapTo(pid)
+	}
 	write := func(name, contents string) error {
 		return files.Set(fmt.Sprintf("/proc/%d/%s", pid, name), contents)
 	}

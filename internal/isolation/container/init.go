@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
-	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/guest"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 	"github.com/paddock-sandbox/paddock/internal/seccomp"
@@ -62,20 +61,18 @@ func (a setupAnswer) err() error {
 	return err
 }
 
-// during names the step of set-up that a system call failed in.
-func during(step string, err error) error {
-	var errno syscall.Errno
-	if errors.As(err, &errno) {
-		return &spawn.Error{Step: step, Errno: errno}
-	}
-	return err
-}
+func during(step string, err error) error { return guest.During(step, err) }
 
-// IsInit reports whether this process was started as a sandbox's process 1.
-func IsInit() bool { return len(os.Args) == 1 && os.Args[0] == initName && os.Getpid() == 1 }
+// IsInit reports whether this process was started as a sandbox's process 1, or as its steward.
+func IsInit() bool {
+	return len(os.Args) == 1 && os.Args[0] == initName && os.Getpid() == 1 || isSteward()
+}
 
 // Init is the whole life of process 1. The caller must exit when it returns.
 func Init() error {
+	if isSteward() {
+		return serveAsSteward()
+	}
 	socket, err := channel.FromFile(os.NewFile(channelFD, "channel"))
 	if err != nil {
 		return err
@@ -84,7 +81,7 @@ func Init() error {
 	// What needs no word from the supervisor is done while it is still preparing.
 	root, err := startRoot()
 	if err == nil {
-		err = startLoopback()
+		err = guest.StartLoopback()
 	}
 	network := sync.OnceValues(guest.NewNetwork)
 	go network() //nolint:errcheck // The call below gets the same result.
@@ -111,27 +108,5 @@ func Init() error {
 		return err
 	}
 	commands.Serve(socket, outside)
-	return nil
-}
-
-func startLoopback() error {
-	if err := unix.Sethostname([]byte(isolation.Hostname)); err != nil {
-		return during("set the host name", err)
-	}
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return during("open a socket", err)
-	}
-	defer unix.Close(fd)
-	loopback, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	loopback.SetUint16(unix.IFF_UP)
-	if err := unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, loopback); err != nil {
-		return during("bring loopback up", err)
-	}
-	// A convenience for test servers on port 80. It is this namespace's own setting.
-	_ = files.Set("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
 	return nil
 }

@@ -17,6 +17,8 @@ const (
 	initName  = "paddock-init"
 	channelFD = 3
 	programFD = 4
+	// programMountFD is how process 1 gets its own program, to show it to the commands.
+	programMountFD = 16
 
 	// Each command adds a cgroup namespace of its own.
 	namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
@@ -27,30 +29,30 @@ const (
 type firstProcess struct {
 	pid    int
 	socket *channel.Socket
-	ended  chan struct{}
+	// dismiss lets the thread go that forked it.
+	dismiss func()
 
 	// mutex guards reaped, after which pid may be somebody else's.
 	mutex  sync.Mutex
 	reaped bool
 }
 
-func launch(i ids) (*firstProcess, error) {
+// launch starts process 1. Unless it lingers, it dies with this process. Its commands can have some capabilities.
+func launch(i ids, lingers bool, capabilities []int) (*firstProcess, error) {
 	socket, guestEnd, err := channel.Pair()
 	if err != nil {
 		return nil, err
 	}
 	defer guestEnd.Close()
-	first := &firstProcess{socket: socket, ended: make(chan struct{})}
+	dismissed := make(chan struct{})
+	first := &firstProcess{socket: socket, dismiss: sync.OnceFunc(func() { close(dismissed) })}
 	started := make(chan error)
 	go func() {
 		// The parent-death signal comes when the forking thread ends, so that thread must stay.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		defer close(first.ended)
-		started <- first.fork(i, int(guestEnd.Fd()))
-		if first.pid != 0 {
-			spawn.AwaitExit(first.pid)
-		}
+		started <- first.fork(i, int(guestEnd.Fd()), lingers, capabilities)
+		<-dismissed
 	}()
 	if err := <-started; err != nil {
 		first.stop()
@@ -59,7 +61,7 @@ func launch(i ids) (*firstProcess, error) {
 	return first, nil
 }
 
-func (f *firstProcess) fork(i ids, guestEnd int) error {
+func (f *firstProcess) fork(i ids, guestEnd int, lingers bool, capabilities []int) error {
 	path, err := os.Executable()
 	if err != nil {
 		return err
@@ -91,18 +93,21 @@ func (f *firstProcess) fork(i ids, guestEnd int) error {
 	if i.privileged {
 		plan.Call("close the program on exec", unix.SYS_FCNTL, program, unix.F_SETFD, unix.FD_CLOEXEC)
 		plan.Call("drop root's groups", unix.SYS_SETGROUPS, 0, 0)
-		plan.Call("become the guest's group", unix.SYS_SETRESGID, guestID, guestID, guestID)
-		plan.Call("become the guest's user", unix.SYS_SETRESUID, guestID, guestID, guestID)
+		plan.Call("become the guest's group", unix.SYS_SETRESGID, i.Inside.GID, i.Inside.GID, i.Inside.GID)
+		plan.Call("become the guest's user", unix.SYS_SETRESUID, i.Inside.UID, i.Inside.UID, i.Inside.UID)
 	} else {
 		program = next
 		plan.Call("mount "+path, unix.SYS_OPEN_TREE, unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.O_CLOEXEC)
 		plan.Call("make "+path+" read-only", unix.SYS_MOUNT_SETATTR, program, "", unix.AT_EMPTY_PATH,
 			unsafe.Pointer(readOnly), int(unsafe.Sizeof(*readOnly)))
 	}
-	// After the change of user, which clears it. Should we die before this, the channel closes.
-	plan.Call("die with the supervisor", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, int(unix.SIGKILL))
+	plan.Call("keep the program's mount", unix.SYS_DUP3, program, programMountFD, 0)
+	if !lingers {
+		// After the change of user, which clears it. Should we die before this, the channel closes.
+		plan.Call("die with the supervisor", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, int(unix.SIGKILL))
+	}
 	plan.Call("leave the terminal", unix.SYS_SETSID)
-	keepCapabilities(plan)
+	keepCapabilities(plan, capabilities)
 	plan.TimerSlack(spawn.RelaxedSlack)
 	// A table of descriptors that grows while there are threads makes the kernel wait for milliseconds.
 	plan.Call("grow the descriptor table", unix.SYS_FCNTL, 0, unix.F_DUPFD_CLOEXEC, 255)
@@ -120,22 +125,20 @@ func (f *firstProcess) fork(i ids, guestEnd int) error {
 	return child.Run(nil)
 }
 
-// keepCapabilities carries what set-up needs across the exec, and empties the bounding set,
-// so that no program can gain a capability later. They count only inside the namespace.
-func keepCapabilities(plan *spawn.Plan) {
+// keepCapabilities carries what set-up needs across the exec, and leaves only those of the commands in the
+// bounding set, so that no program can gain another later. They count only inside the namespace.
+func keepCapabilities(plan *spawn.Plan, ofCommands []int) {
 	needed := []int{
 		unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_SYS_RESOURCE,
 		// An overlay copies files up with the rights of whoever mounted it.
 		unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID, unix.CAP_SETFCAP,
 	}
+	needed = append(needed, ofCommands...)
 	plan.Capabilities(append(needed, unix.CAP_SETPCAP)...)
 	for _, capability := range needed {
 		plan.Call("keep a capability", unix.SYS_PRCTL, unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, capability, 0, 0)
 	}
-	// Asking finds the last capability of this kernel, which may be newer than we are.
-	for capability := 0; unix.Prctl(unix.PR_CAPBSET_READ, uintptr(capability), 0, 0, 0) == nil; capability++ {
-		plan.Call("empty the bounding set", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
-	}
+	plan.BoundCapabilities(ofCommands...)
 }
 
 func (f *firstProcess) Kill() {
@@ -146,12 +149,20 @@ func (f *firstProcess) Kill() {
 	}
 }
 
-func (f *firstProcess) Wait() { <-f.ended }
+func (f *firstProcess) Wait() {
+	f.mutex.Lock()
+	gone := f.pid == 0 || f.reaped
+	f.mutex.Unlock()
+	if !gone {
+		spawn.AwaitExit(f.pid)
+	}
+}
 
 // stop reaps the process only now, so that until then /proc/PID cannot name another.
 func (f *firstProcess) stop() {
 	f.Kill()
 	f.Wait()
+	f.dismiss()
 	_ = f.socket.Close()
 	f.mutex.Lock()
 	defer f.mutex.Unlock()

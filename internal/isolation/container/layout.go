@@ -25,10 +25,15 @@ type layout struct {
 	// Mounts are in the order in which they must be made.
 	Mounts []mount
 	// Covers are paths in the guest that get an empty file or folder on top.
-	Covers []text.Raw
-	Files  map[string]string
-	Links  map[string]string
-	Home   home
+	Covers  []text.Raw
+	Files   map[string]string
+	Links   map[string]string
+	Folders []string
+	Home    home
+	// Layered is set for a root that is an overlay.
+	Layered *layered
+	// Runtime is set for a jail.
+	Runtime *runtimeLayout
 }
 
 // home is the guest's private home before anything is mounted in it.
@@ -55,6 +60,8 @@ type overlay struct {
 	// Masked means that the first of Lowers is to be made, with these Whiteouts in it.
 	Masked    bool
 	Whiteouts []string
+	// Skeleton, if set, is added to that layer.
+	Skeleton *skeleton
 }
 
 type systemMount struct {
@@ -65,6 +72,8 @@ type systemMount struct {
 type mount struct {
 	From, Target       string
 	ReadOnly, Replaces bool
+	// These are for planning only.
+	isFile, isGenerated, isSystem bool
 }
 
 func sourcePath(index int) string  { return "s" + strconv.Itoa(index) }
@@ -76,14 +85,19 @@ type planner struct {
 	filesystem isolation.Filesystem
 	scratch    string
 	guest      files.Owner
+	say        func(message string)
+	// writable says that the system can be written to, and manyIDs that its files can have other owners than root.
+	writable, manyIDs bool
 	// anchors maps a host folder to the overlay that shows it.
 	anchors map[string]int
 }
 
-func planLayout(filesystem isolation.Filesystem, machine machine, scratch string, guest files.Owner) (layout, error) {
-	p := planner{machine: machine, filesystem: filesystem, scratch: scratch, guest: guest, anchors: map[string]int{}}
-	p.Files, p.Links = filesystem.Files, filesystem.Links
-	for _, m := range filesystem.Mounts {
+func planLayout(p planner) (layout, error) {
+	p.anchors, p.Files, p.Links, p.Folders = map[string]int{}, p.filesystem.Files, p.filesystem.Links, p.filesystem.Folders
+	if p.writable || p.filesystem.Image != nil {
+		p.Layered = &layered{Writable: p.writable}
+	}
+	for _, m := range p.filesystem.Mounts {
 		if err := p.add(m); err != nil {
 			return layout{}, err
 		}
@@ -93,20 +107,32 @@ func planLayout(filesystem isolation.Filesystem, machine machine, scratch string
 	}
 	// Stable, so that of two mounts at one place the later one is on top.
 	slices.SortStableFunc(p.Mounts, func(a, b mount) int { return cmp.Compare(len(a.Target), len(b.Target)) })
+	if p.Layered != nil {
+		if err := p.addRoot(); err != nil {
+			return layout{}, err
+		}
+	}
 	return p.layout, nil
 }
 
 // addPrivateFolders adds /tmp, /var/tmp and the home folder, below any other mount at the same place.
 func (p *planner) addPrivateFolders() error {
-	temp := filepath.Join(p.scratch, "tmp")
+	if p.filesystem.GuestHome == "" {
+		return nil
+	}
+	temp := filepath.Join(p.scratch, isolation.TempFolder)
 	if err := p.guest.Mkdir(temp, 0o777|fs.ModeSticky); err != nil {
 		return err
 	}
 	p.Home = home{Folder: p.privateSource(filepath.Join(p.scratch, "home")), Files: p.filesystem.HomeFiles}
-	from := p.Home.Folder
+	seeded, err := p.seededHome()
+	if err != nil {
+		return err
+	}
+	from := cmp.Or(seeded, p.Home.Folder)
 	// The mount points in the home folder are many, and each costs ten times more on a disk than
 	// in memory. So if an overlay takes throwaway writes anyway, they go into its tmpfs layer.
-	if i := slices.IndexFunc(p.Overlays, func(o overlay) bool { return o.Masked && o.Upper != "" }); i >= 0 {
+	if i := slices.IndexFunc(p.Overlays, func(o overlay) bool { return o.Kind == isolation.Shared && o.Upper != "" }); i >= 0 && seeded == "" {
 		// The name is new each time, so that the host has nothing there to show through.
 		name := ".home-" + strconv.FormatUint(rand.Uint64(), 36)
 		p.Home.Folder, from = filepath.Join(p.Overlays[i].Lowers[0], name), filepath.Join(overlayPath(i), name)
@@ -130,10 +156,16 @@ func (p *planner) add(m isolation.Mount) error {
 	owner := files.OwnerOf(info)
 	switch m.Kind {
 	case isolation.System:
+		if added, err := p.addWritable(m, info); added || err != nil {
+			return err
+		}
 		p.System = append(p.System, systemMount{m.Source, m.Target, info.IsDir()})
 		p.cover(m, p.sockets)
 	case isolation.Private, isolation.Generated:
-		p.Mounts = append(p.Mounts, mount{From: p.privateSource(m.Source), Target: m.Target, ReadOnly: m.Kind == isolation.Generated, Replaces: m.Replaces})
+		p.Mounts = append(p.Mounts, mount{
+			From: p.privateSource(m.Source), Target: m.Target, ReadOnly: m.Kind == isolation.Generated, Replaces: m.Replaces,
+			isFile: !info.IsDir(), isGenerated: m.Kind == isolation.Generated,
+		})
 	case isolation.Direct:
 		from := p.source(m.Source, &owner, func(err error) error { return fmt.Errorf("%w; use --workspace copy", err) })
 		p.Mounts = append(p.Mounts, mount{From: from, Target: m.Target})
@@ -145,7 +177,7 @@ func (p *planner) add(m isolation.Mount) error {
 			return p.addOverlaid(m)
 		}
 		// Without an overlay a cache can only be read-only.
-		p.Mounts = append(p.Mounts, mount{From: p.source(m.Source, &owner, nil), Target: m.Target, ReadOnly: true})
+		p.Mounts = append(p.Mounts, mount{From: p.source(m.Source, &owner, nil), Target: m.Target, ReadOnly: true, isFile: !info.IsDir()})
 		p.cover(m, p.sockets)
 	}
 	return nil

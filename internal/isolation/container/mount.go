@@ -96,6 +96,11 @@ func (o overlay) mount(path string) error {
 			return during("hide "+hidden, err)
 		}
 	}
+	if o.Skeleton != nil {
+		if err := o.Skeleton.make(); err != nil {
+			return err
+		}
+	}
 	// The extras that a kernel may turn on by default would all change what the upper layer means.
 	options := "userxattr,index=off,metacopy=off,xino=off,lowerdir=" + strings.Join(o.Lowers, ":")
 	if o.Upper != "" {

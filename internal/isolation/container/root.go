@@ -9,6 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/guest"
+	"github.com/paddock-sandbox/paddock/internal/isolation"
 )
 
 const (
@@ -47,6 +49,7 @@ func startRoot() (*root, error) {
 	if sys, err := newFilesystem("sysfs", harmless|unix.MOUNT_ATTR_RDONLY); err == nil {
 		r.pending = append(r.pending, pendingMount{sys, mount{Target: "/sys"}})
 	}
+	r.pending = append(r.pending, pendingMount{programMountFD, mount{Target: isolation.OwnFolder + "/paddock"}})
 	// Staging lies over /sys, because no source can be below that.
 	if err := mountMemory("/sys"); err != nil {
 		return nil, err
@@ -78,10 +81,7 @@ func (r *root) addDevices() error {
 		return during("mount /dev/pts", err)
 	}
 	r.pending = append(r.pending, pendingMount{terminals, mount{Target: "/dev/pts"}})
-	return addLinks(map[string]string{
-		"/dev/ptmx": "pts/ptmx", "/dev/fd": "/proc/self/fd",
-		"/dev/stdin": "/proc/self/fd/0", "/dev/stdout": "/proc/self/fd/1", "/dev/stderr": "/proc/self/fd/2",
-	})
+	return addLinks(newRoot, guest.DeviceLinks())
 }
 
 func bindSystem(m systemMount) error {
@@ -96,9 +96,9 @@ func bindSystem(m systemMount) error {
 	return during("mount "+m.Source, err)
 }
 
-func addLinks(links map[string]string) error {
+func addLinks(root string, links map[string]string) error {
 	for path, target := range links {
-		if err := withParents(newRoot+path, func() error { return unix.Symlink(target, newRoot+path) }); err != nil {
+		if err := withParents(root+path, func() error { return unix.Symlink(target, root+path) }); err != nil {
 			return during("link "+path, err)
 		}
 	}
@@ -110,6 +110,17 @@ func addLinks(links map[string]string) error {
 func (r *root) finish(request setup, trees []*os.File) error {
 	if err := stage(request.Layout, trees); err != nil {
 		return err
+	}
+	runtime, layered := request.Layout.Runtime, request.Layout.Layered
+	if layered != nil {
+		if err := layered.enter(); err != nil {
+			return err
+		}
+	}
+	if runtime != nil {
+		if err := runtime.prepare(trees[min(len(trees), len(request.Layout.Sources)):]); err != nil {
+			return err
+		}
 	}
 	if err := addSystem(request.Layout); err != nil {
 		return err
@@ -140,7 +151,29 @@ func (r *root) finish(request setup, trees []*os.File) error {
 			return err
 		}
 	}
-	return during("make the root read-only", unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
+	// Root inside could raise the limits of its own namespaces.
+	if len(request.Confinement.Capabilities) > 0 && !request.Confinement.Filter.NestedNamespaces {
+		if err := cmp.Or(during("mount /proc/sys", unix.Mount("/proc/sys", "/proc/sys", "", unix.MS_BIND, "")), makeReadOnly("/proc/sys")); err != nil {
+			return err
+		}
+	}
+	if layered != nil {
+		if err := makeReadOnly("/dev"); err != nil {
+			return err
+		}
+	}
+	writable := layered != nil && layered.Writable
+	if runtime != nil {
+		return cmp.Or(runtime.turnInsideOut(writable), makeReadOnly("/"))
+	} else if writable {
+		return nil
+	}
+	return makeReadOnly("/")
+}
+
+// makeReadOnly changes one mount, and none below it.
+func makeReadOnly(path string) error {
+	return during("make the root read-only", unix.MountSetattr(unix.AT_FDCWD, path, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 }
 
 func stage(l layout, trees []*os.File) error {
@@ -163,6 +196,11 @@ func stage(l layout, trees []*os.File) error {
 	if err := l.Home.make(); err != nil {
 		return during("make the home folder", err)
 	}
+	if l.Layered != nil {
+		if err := l.Layered.makeGlue(l); err != nil {
+			return err
+		}
+	}
 	for i, o := range l.Overlays {
 		if err := o.mount(overlayPath(i)); err != nil {
 			return err
@@ -172,6 +210,9 @@ func stage(l layout, trees []*os.File) error {
 }
 
 func (h home) make() error {
+	if h.Folder == "" {
+		return nil
+	}
 	err := withParents(h.Folder, func() error { return unix.Mkdir(h.Folder, 0o700) })
 	for _, folder := range h.Folders {
 		err = cmp.Or(err, makePlace(h.Folder+"/"+folder, true))
@@ -188,8 +229,26 @@ func writeFiles(prefix string, contents map[string]string) error {
 	return nil
 }
 
+func addFiles(root string, l layout) error {
+	for _, folder := range l.Folders {
+		if err := makePlace(root+folder, true); err != nil {
+			return err
+		}
+	}
+	return writeFiles(root, l.Files)
+}
+
 func addSystem(l layout) error {
-	if err := writeFiles(newRoot, l.Files); err != nil {
+	open := []string{newRoot}
+	if l.Layered != nil {
+		// The glue has them.
+		l.Files, l.Links, l.Folders = nil, l.Layered.RuntimeLinks, nil
+		open = append(open, newRoot+"/dev")
+	}
+	if l.Runtime != nil {
+		open = append(open, newRoot+runtimeRoot)
+	}
+	if err := addFiles(newRoot, l); err != nil {
 		return err
 	}
 	for _, m := range l.System {
@@ -198,14 +257,19 @@ func addSystem(l layout) error {
 		}
 	}
 	// Last, so that no step above follows one of them into the host's root.
-	if err := addLinks(l.Links); err != nil {
+	if err := addLinks(newRoot, l.Links); err != nil {
 		return err
 	}
-	// All at once, and then only the tmpfs itself stays writable until the end.
+	// All at once, and then only what is our own stays writable until the end.
 	if err := setAttributes(unix.AT_FDCWD, newRoot, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID}); err != nil {
 		return err
 	}
-	return during("reopen the root", unix.MountSetattr(unix.AT_FDCWD, newRoot, 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}))
+	for _, path := range open {
+		if err := unix.MountSetattr(unix.AT_FDCWD, path, 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}); err != nil {
+			return during("reopen the root", err)
+		}
+	}
+	return nil
 }
 
 func (r *root) detachMounts(request setup) error {

@@ -7,22 +7,32 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/isolation"
 	"github.com/paddock-sandbox/paddock/internal/limits"
 )
 
 // A trail has one line for each thing that could outlive a supervisor:
 //
+//	lingering PID MILLISECONDS BIRTH
 //	process PID BIRTH
 //	cgroup FOLDER
+//	owned QUOTED-FOLDER
 
 func noteProcess(trail io.Writer, pid int) { fmt.Fprintf(trail, "process %d %s\n", pid, birth(pid)) }
 
+func noteLingering(trail io.Writer, pid int, linger time.Duration) {
+	fmt.Fprintf(trail, "lingering %d %d %s\n", pid, linger.Milliseconds(), birth(pid))
+}
+
 func noteCgroup(trail io.Writer, folder string) { fmt.Fprintf(trail, "cgroup %s\n", folder) }
+
+func noteOwned(trail io.Writer, folder string) { fmt.Fprintf(trail, "owned %q\n", folder) }
 
 // birth tells a process from any other that has had its id, before or after a reboot.
 func birth(pid int) string {
@@ -36,24 +46,37 @@ func birth(pid int) string {
 }
 
 // Sweep implements isolation.Isolation.
-func (c *Container) Sweep(trail io.Reader) error {
+func (c *Container) Sweep(trail isolation.Trail) error {
 	var errs []error
+	var owned []string
 	for lines := bufio.NewScanner(trail); lines.Scan(); {
 		switch kind, rest, _ := strings.Cut(lines.Text(), " "); kind {
+		case "lingering":
+			var pid, millis int
+			var born string
+			_, _ = fmt.Sscan(rest, &pid, &millis, &born)
+			_ = awaitEnd(pid, born, 0, millis)
 		case "process":
+			const patienceMillis = 30_000
 			id, born, _ := strings.Cut(rest, " ")
 			pid, _ := strconv.Atoi(id)
-			errs = append(errs, awaitEnd(pid, born))
+			errs = append(errs, awaitEnd(pid, born, unix.SIGKILL, patienceMillis))
 		case "cgroup":
 			errs = append(errs, cgroup.Remove(rest))
+		case "owned":
+			if folder, err := strconv.Unquote(rest); err == nil {
+				owned = append(owned, folder)
+			}
 		}
 	}
-	return errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return c.sweepOwned(owned)
 }
 
 // awaitEnd makes sure that a guest has stopped writing before anybody reads its files.
-func awaitEnd(pid int, born string) error {
-	const patienceMillis = 30_000
+func awaitEnd(pid int, born string, signal unix.Signal, patienceMillis int) error {
 	process, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
 		return nil // It has gone.
@@ -62,7 +85,7 @@ func awaitEnd(pid int, born string) error {
 	if born == "" || birth(pid) != born {
 		return nil
 	}
-	_ = unix.PidfdSendSignal(process, unix.SIGKILL, nil, 0)
+	_ = unix.PidfdSendSignal(process, signal, nil, 0)
 	for {
 		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(process), Events: unix.POLLIN}}, patienceMillis)
 		if ready > 0 {

@@ -1,0 +1,44 @@
+package seccomp
+
+import (
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+// NativeABI is the audit architecture of this machine's own programs.
+func NativeABI() uint32 { return abis(runtime.GOARCH)[0].audit }
+
+// BuildFollowed is Build for gVisor, which has no listeners and runs no 32-bit programs. What would go to a listener
+// stops for the caller's tracer, and fails if it has none. So do forks, and the terminal's calls that need help.
+// No child can be made that the tracer would not follow. With stopsStats, a stat with AT_NO_AUTOMOUNT stops too.
+func BuildFollowed(options Options, stopsStats bool) Program {
+	options.NestedNamespaces = false
+	stop := verdict(unix.SECCOMP_RET_TRACE)
+	// These may run off their ends, into the usual filter.
+	special := []check{
+		{"clone", Program{loadArg(0), jump(unix.BPF_JSET, newNamespaces|unix.CLONE_UNTRACED, 1, 0), stop, fail(unix.EPERM)[0]}},
+		{"fork", Program{stop}},
+		{"vfork", Program{stop}},
+		{"ioctl", Program{loadArg(1), jump(unix.BPF_JEQ, unix.TIOCSPGRP, 1, 0), jump(unix.BPF_JEQ, unix.TCSETSF, 0, 1), stop}},
+	}
+	if stopsStats {
+		flagged := func(arg uint32) Program {
+			return Program{loadArg(arg), jump(unix.BPF_JSET, unix.AT_NO_AUTOMOUNT, 0, 1), stop}
+		}
+		special = append(special, check{"statx", flagged(2)}, check{"newfstatat", flagged(3)})
+	}
+	var front Program
+	for _, c := range special {
+		if number := lookup(c.name).numbers[abis(runtime.GOARCH)[0].column]; number >= 0 {
+			front = append(append(front, load(numberOffset), jump(unix.BPF_JEQ, uint32(number), 0, len(c.code))), c.code...)
+		}
+	}
+	program := append(front, Build(options)...)
+	for i := range program {
+		if program[i] == notify()[0] {
+			program[i] = stop
+		}
+	}
+	return program
+}
