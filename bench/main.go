@@ -1,7 +1,9 @@
 // Bench measures Paddock beside its peers. Each figure is the median of runs that take turns,
 // so that whatever else the machine does falls on all alike.
 //
-//	go run ./bench [start] [build] [memory] [review] [network]
+//	go run ./bench [PART...]
+//
+// Without names it runs every part. One that it does not know makes it list them.
 package main
 
 import (
@@ -14,6 +16,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
@@ -45,9 +48,18 @@ func main() {
 }
 
 func (b *bench) run(names []string) (err error) {
-	parts := map[string]func() error{"start": b.start, "build": b.build, "memory": b.memory, "review": b.review, "network": b.network}
+	parts := map[string]func() error{
+		"start": b.start, "exec": b.exec, "memory": b.memory, "review": b.review, "build": b.build, "network": b.network,
+		"image": b.image, "gvisor": b.gvisor, "microvm": b.microvm, "docker": b.docker, "process": b.process, "wasm": b.wasm,
+	}
+	all := strings.Fields("start exec memory review build network image gvisor microvm docker process wasm")
+	for _, name := range names {
+		if parts[name] == nil {
+			return fmt.Errorf("%q is not one of %s", name, strings.Join(all, ", "))
+		}
+	}
 	if len(names) == 0 {
-		names = []string{"start", "memory", "review", "build", "network"}
+		names = all
 	}
 	if b.folder, err = os.MkdirTemp("/var/tmp", "paddock-bench-"); err != nil {
 		return err
@@ -60,7 +72,8 @@ func (b *bench) run(names []string) (err error) {
 		b.paddock = filepath.Join(b.folder, "paddock")
 		// Copied, as a package manager installs the peers: the linker leaves its output in the page
 		// cache in small pieces, which cost each start more faults.
-		if err := shell(".", fmt.Sprintf("CGO_ENABLED=0 go build -o %s.new ./cmd/paddock; dd if=%[1]s.new of=%[1]s bs=4M; chmod 755 %[1]s", b.paddock)); err != nil {
+		if err := shell(".", fmt.Sprintf("CGO_ENABLED=0 go build -o %s.new ./cmd/paddock; dd if=%[1]s.new of=%[1]s bs=4M; chmod 755 %[1]s\n"+
+			"CGO_ENABLED=0 go build -o %[1]s-companion ./cmd/paddock-companion", b.paddock)); err != nil {
 			return err
 		}
 	}
@@ -68,9 +81,6 @@ func (b *bench) run(names []string) (err error) {
 		fmt.Println("| Measure | Paddock | Beside | Ratio | Target |\n|---|---|---|---|---|")
 	}
 	for _, name := range names {
-		if parts[name] == nil {
-			return fmt.Errorf("%q is not one of start, memory, review, build, network", name)
-		}
 		if err := parts[name](); err != nil {
 			return err
 		}

@@ -92,11 +92,12 @@ func takeTurns(rounds int, folder string, commands ...[]string) ([]time.Duration
 	for range rounds {
 		for _, i := range rand.Perm(len(commands)) {
 			command := exec.Command(commands[i][0], commands[i][1:]...)
-			command.Dir, command.Stderr = folder, os.Stderr
+			var said strings.Builder
+			command.Dir, command.Stderr = folder, &said
 			output, err := command.Output()
 			figure, parseErr := strconv.ParseInt(strings.TrimSpace(string(output)), 10, 64)
 			if err := errors.Join(err, parseErr); err != nil {
-				return nil, fmt.Errorf("%q: %w", commands[i], err)
+				return nil, fmt.Errorf("%q: %w\n%s", commands[i], err, &said)
 			}
 			figures[i] = append(figures[i], time.Duration(figure))
 		}
