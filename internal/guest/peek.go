@@ -12,7 +12,8 @@ import (
 )
 
 // writersTime is how long the writer of a pipe gets to finish, so that all of it can be judged.
-const writersTime = 500 * time.Millisecond
+// On a busy or emulated machine, `cat` can take a second just to start.
+const writersTime = 5 * time.Second
 
 // descriptorNamed reads the paths by which a process means one of its own descriptors.
 func descriptorNamed(path string) (int, bool) {
