@@ -39,7 +39,7 @@ func writeConfig(bundle string, jail *container.Jail, filesystem isolation.Files
 	config, err := json.Marshal(object{
 		"ociVersion": "1.0.2", "hostname": isolation.Hostname, "root": object{"path": container.GuestRoot}, "mounts": mounts, "linux": object{},
 		"process": object{
-			"args": []string{isolation.OwnFolder + "/paddock", initWord}, "env": []string{"HOME=/", "GOMAXPROCS=2"}, "cwd": "/", "user": object{"uid": 0, "gid": 0},
+			"args": []string{isolation.OwnFolder + "/paddock", initWord}, "env": []string{"HOME=/", "GOMAXPROCS=1"}, "cwd": "/", "user": object{"uid": 0, "gid": 0},
 			"capabilities": object{"bounding": capabilities, "effective": capabilities, "permitted": capabilities, "inheritable": capabilities},
 			"rlimits":      []object{{"type": "RLIMIT_NOFILE", "soft": 1 << 16, "hard": 1 << 16}},
 		},

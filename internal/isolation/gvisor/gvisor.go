@@ -119,7 +119,7 @@ func (g *GVisor) setupFor(spec isolation.Spec) setup {
 }
 
 func (r *running) boot(args []string, s setup) error {
-	bytes, err := r.jail.Run(launched(args), nil)
+	bytes, err := r.jail.Run(args, nil)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -36,16 +37,13 @@ type setup struct {
 	User files.Owner
 }
 
-// IsInit reports whether this process was started as gVisor's process 1, or to start gVisor.
+// IsInit reports whether this process was started as gVisor's process 1.
 func IsInit() bool {
-	return len(os.Args) == 2 && os.Args[1] == initWord && os.Getpid() == 1 || isLauncher()
+	return len(os.Args) == 2 && os.Args[1] == initWord && os.Getpid() == 1
 }
 
-// Init is the whole life of either.
+// Init is the whole life of process 1.
 func Init() error {
-	if isLauncher() {
-		return launch()
-	}
 	// First, while there are few threads.
 	setApartErr := setApart()
 	var s setup
@@ -61,6 +59,8 @@ func Init() error {
 		host.Fail(err)
 		return nil
 	}
+	// It boots with one, since threads that look for work make calls, which are slow here. From now on some calls block.
+	runtime.GOMAXPROCS(2)
 	host.Serve(remote.Ready{}, w)
 	return nil
 }

@@ -26,6 +26,8 @@ type runsc struct {
 	path string
 	// told is its version on one line, and then its list of flags.
 	told string
+	// unshare makes it root of a user namespace. It would do that by starting itself again, which takes many times as long.
+	unshare string
 }
 
 func findRunsc(options isolation.Options) (runsc, error) {
@@ -41,6 +43,9 @@ func findRunsc(options isolation.Options) (runsc, error) {
 		if !r.has(flag) {
 			return r, fmt.Errorf("%s has no --%s, so it is too old or not gVisor's\nInstall a release of December 2022 or later", text.Path(r.path), flag)
 		}
+	}
+	if r.unshare, found = files.FindOutside("unshare", options.Projects...); !found {
+		return r, errors.New("the gvisor isolation needs unshare on PATH, outside the project\nInstall the package util-linux")
 	}
 	return r, nil
 }
@@ -142,5 +147,5 @@ func (r runsc) command(runtime *container.Runtime, writableSystem bool) []string
 	if source := filepath.Join(filepath.Dir(r.path), parts); shown != r.path && files.IsFolder(source) {
 		runtime.Mounts = append(runtime.Mounts, isolation.Mount{Kind: isolation.Shared, Source: files.Resolve(source), Target: filepath.Join(filepath.Dir(shown), parts)})
 	}
-	return slices.Concat([]string{shown}, r.flags(writableSystem), []string{"run", "--bundle=" + bundlePath, isolation.Hostname})
+	return slices.Concat([]string{runtime.Show(r.unshare), "-Urm", shown}, r.flags(writableSystem), []string{"run", "--bundle=" + bundlePath, isolation.Hostname})
 }
