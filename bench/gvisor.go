@@ -22,8 +22,13 @@ func (b *bench) gvisor() error {
 		return err
 	}
 	bare := []string{"runsc", "--root", filepath.Join(b.folder, "runsc"), "--network=none"}
-	if flags, _ := exec.Command("runsc", "flags").CombinedOutput(); strings.Contains(string(flags), "systrap") {
+	flags, _ := exec.Command("runsc", "flags").CombinedOutput()
+	if strings.Contains(string(flags), "systrap") {
 		bare = append(bare, "--platform=systrap")
+	}
+	// The default leaves a namespace mounted.
+	if strings.Contains(string(flags), "gofer-network-namespace") {
+		bare = append(bare, "--gofer-network-namespace=new")
 	}
 	times, err := race(max(b.rounds/4, 1), true,
 		contender{folder: folder, args: []string{b.paddock, "run", "--isolation", "gvisor", "--", "true"}},
