@@ -227,7 +227,7 @@ func TestGVisorRefusesWhatItCannotHoldOrLacks(t *testing.T) {
 		printf '#!/bin/sh\necho "  -rootless"\n' > ~/old/runsc; printf '#!/bin/sh\ntouch ~/planted-ran\n' > bin/runsc; chmod +x ~/old/runsc bin/runsc`)
 	w.run(`echo RAN`, "--policy", w.home+"/nested.toml").exits(125).says("gvisor", "nested_namespaces").lacks("RAN")
 	w.try(`PATH=`+binFolder+` paddock run -- /bin/echo RAN`).exits(125).says("needs runsc", "Install").lacks("RAN")
-	w.try(`mkdir ~/alone; ln -s "$(command -v runsc)" ~/alone; PATH=`+binFolder+`:~/alone paddock run -- /bin/echo RAN`).exits(125).says("needs unshare", "util-linux").lacks("RAN")
+	w.try(`unshare -Urm sh -ec 'mount --bind /dev/null /usr/bin/unshare; paddock run -- echo RAN'`).exits(125).says("needs unshare", "util-linux").lacks("RAN")
 	w.try(`PATH=~/old:$PATH paddock run -- echo RAN`).exits(125).says("too old", "December 2022").lacks("RAN")
 	w.try(`PATH=$PWD/bin:$PATH paddock run -- echo RAN; test ! -e ~/planted-ran`).prints("RAN")
 }

@@ -44,10 +44,13 @@ func findRunsc(options isolation.Options) (runsc, error) {
 			return r, fmt.Errorf("%s has no --%s, so it is too old or not gVisor's\nInstall a release of December 2022 or later", text.Path(r.path), flag)
 		}
 	}
-	if r.unshare, found = files.FindOutside("unshare", options.Projects...); !found {
-		return r, errors.New("the gvisor isolation needs unshare on PATH, outside the project\nInstall the package util-linux")
+	// A jail has all that the system's needs. Links stay as they are, since busybox goes by its name.
+	for _, r.unshare = range []string{"/usr/bin/unshare", "/bin/unshare"} {
+		if _, err := exec.LookPath(r.unshare); err == nil {
+			return r, nil
+		}
 	}
-	return r, nil
+	return r, errors.New("the gvisor isolation needs unshare in /usr/bin or /bin\nInstall the package util-linux")
 }
 
 // ask keeps the answer for as long as the file is the same, since asking takes a good part of a start.
@@ -147,5 +150,5 @@ func (r runsc) command(runtime *container.Runtime, writableSystem bool) []string
 	if source := filepath.Join(filepath.Dir(r.path), parts); shown != r.path && files.IsFolder(source) {
 		runtime.Mounts = append(runtime.Mounts, isolation.Mount{Kind: isolation.Shared, Source: files.Resolve(source), Target: filepath.Join(filepath.Dir(shown), parts)})
 	}
-	return slices.Concat([]string{runtime.Show(r.unshare), "-Urm", shown}, r.flags(writableSystem), []string{"run", "--bundle=" + bundlePath, isolation.Hostname})
+	return slices.Concat([]string{r.unshare, "-Urm", shown}, r.flags(writableSystem), []string{"run", "--bundle=" + bundlePath, isolation.Hostname})
 }

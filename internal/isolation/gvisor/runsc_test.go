@@ -18,7 +18,7 @@ func install(t *testing.T, flags string) (runs string) {
 	if err := os.WriteFile(filepath.Join(folder, "runsc"), []byte(script), 0o755); err != nil {
 		t.Fatal(err)
 	}
-	t.Setenv("PATH", folder+":"+os.Getenv("PATH"))
+	t.Setenv("PATH", folder)
 	return runs
 }
 
