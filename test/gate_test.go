@@ -125,6 +125,15 @@ END'`
 	})
 }
 
+func TestAPipeIsJudgedIfItsWriterIsSlowAndUnreadIfItStaysOpen(t *testing.T) {
+	t.Parallel()
+	w := ordinaryWorld(t)
+	w.write("psql", "#!/bin/sh\nexec wc -l\n")
+	w.run(`chmod +x psql; { sleep 1; echo 'select 1;'; } | ./psql; { sleep 1; echo 'drop table orders;'; } | ./psql || echo $?
+		yes 'select 1;' | head -n 200000 | ./psql || echo $?; mkfifo open; ./psql <> open || echo $?`, "--allow", "db.test:5432").
+		prints("1", "126", "126", "126").says("unread")
+}
+
 func TestLookingAtACommandsInputTakesNoneOfIt(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.write("psql", "#!/bin/sh\nexec cat\n")

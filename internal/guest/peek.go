@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -11,9 +10,13 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/command"
 )
 
-// writersTime is how long the writer of a pipe gets to finish, so that all of it can be judged.
-// On a busy or emulated machine, `cat` can take a second just to start.
-const writersTime = 5 * time.Second
+const (
+	// writersTime is how long the writer of a pipe gets to finish, so that all of it can be judged.
+	// On a busy or emulated machine, `cat` can take a second just to start.
+	writersTime = 5 * time.Second
+	// A writer that has sent this much may be waiting for its reader, and gets only bulkTime.
+	bulk, bulkTime = 32 << 10, 500 * time.Millisecond
+)
 
 // descriptorNamed reads the paths by which a process means one of its own descriptors.
 func descriptorNamed(path string) (int, bool) {
@@ -85,12 +88,15 @@ func peekAt(fd int) command.Contents {
 }
 
 func awaitWriter(fd int) (finished bool) {
-	for deadline := time.Now().Add(writersTime); ; {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, max(0, int(time.Until(deadline).Milliseconds())))
-		if !errors.Is(err, unix.EINTR) {
-			return ready > 0
+	for start := time.Now(); time.Since(start) < writersTime; {
+		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, int(bulkTime.Milliseconds())); ready > 0 {
+			return true
+		}
+		if waiting, _ := unix.IoctlGetInt(fd, unix.TIOCINQ); waiting >= bulk && time.Since(start) >= bulkTime {
+			break
 		}
 	}
+	return false
 }
 
 func copyOfPipe(fd int, buffer []byte) int {
