@@ -30,7 +30,7 @@ type Config struct {
 	// ID and Name are the sandbox's.
 	ID, Name, Project string
 	Policy            policy.Approval
-	// Remember stores an Always.
+	// Remember stores an Always. Without it that is no choice.
 	Remember func(scope string) error
 	// Asked and Answered tell of each request. They are called with the queue locked.
 	Asked    func(Request)
@@ -147,7 +147,7 @@ func (q *Queue) add(verdict policy.Verdict, r Request) (*entry, []Asker, Answer)
 	q.count++
 	r.ID, r.Sandbox, r.Project = fmt.Sprintf("%s-%d", q.ID, q.count), q.Name, q.Project
 	r.Rule, r.Reason, r.Scope, r.Choices = verdict.Rule, verdict.Reason, verdict.Scope, []Choice{Once, Sandbox, Always, No}
-	if verdict.Fixed {
+	if verdict.Fixed || q.Remember == nil {
 		r.Choices = []Choice{Once, Sandbox, No}
 	}
 	r.Asked = time.Now()

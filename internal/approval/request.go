@@ -49,7 +49,7 @@ type Request struct {
 	Rule   string `json:"rule"`
 	Reason string `json:"reason"`
 	Scope  string `json:"scope"`
-	// Choices lacks Always where the administrator's rule asks.
+	// Choices lacks Always where the administrator's rule asks, and in a sandbox without a project.
 	Choices  []Choice  `json:"choices"`
 	Asked    time.Time `json:"asked"`
 	Deadline time.Time `json:"deadline"`
@@ -91,7 +91,7 @@ func (a Answer) Settle(asked policy.Verdict) policy.Verdict {
 func (r Request) check(a Answer) error {
 	switch {
 	case a.Choice == Always && !slices.Contains(r.Choices, Always):
-		return fmt.Errorf("the administrator's rule %s cannot be answered for always; answer once, or for this sandbox", r.Rule)
+		return fmt.Errorf("the rule %s cannot be answered for always, since it is the administrator's or a server's; answer once, or for this sandbox", r.Rule)
 	case !slices.Contains(r.Choices, a.Choice):
 		return fmt.Errorf("%.40q is no answer; use once, sandbox, always or no", a.Choice)
 	case len(a.Note) > MostNote || len(a.By) > MostNote:

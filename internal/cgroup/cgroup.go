@@ -41,6 +41,8 @@ type Request struct {
 	Disks []string
 	// Nested says that commands may make namespaces.
 	Nested bool
+	// SparesOthers has the kernel kill one process at the memory limit, and not all.
+	SparesOthers bool
 	// Announce hears of each folder before it is made, so that it can be found after a crash.
 	Announce func(folder string)
 }

@@ -37,8 +37,11 @@ func (g *Group) createUnified(request Request, own string) error {
 		set        func() error
 	}{
 		{control.Memory, "memory", func() error {
-			return errors.Join(write(folder, "memory.max", limits.Memory), limitSwap(folder, "memory.swap.max", 0),
-				write(folder, "memory.oom.group", 1))
+			err := errors.Join(write(folder, "memory.max", limits.Memory), limitSwap(folder, "memory.swap.max", 0))
+			if request.SparesOthers {
+				return err
+			}
+			return errors.Join(err, write(folder, "memory.oom.group", 1))
 		}},
 		{control.Pids, "pids", func() error { return write(folder, "pids.max", limits.Pids) }},
 		{control.CPUs, "cpu", func() error {

@@ -62,6 +62,8 @@ type Terminal struct {
 // Started answers a Command. If Failure is set, nothing runs.
 type Started struct {
 	Failure *Failure `json:",omitempty"`
+	// PID is as the guest counts.
+	PID int `json:",omitempty"`
 }
 
 // The exit statuses of a command that did not start.
@@ -98,6 +100,7 @@ type Exited struct {
 type Process struct {
 	// Streams are the host's ends, in the order that Wire describes. The caller closes them.
 	Streams      []io.ReadWriteCloser
+	PID          int
 	conversation Conversation
 }
 
@@ -124,7 +127,7 @@ func Start(conversation Conversation, command Command) (_ *Process, err error) {
 		CloseAll(streams)
 		return nil, fmt.Errorf("the sandbox sent %d streams for a command with %d", len(streams), command.streamCount())
 	}
-	return &Process{Streams: streams, conversation: conversation}, nil
+	return &Process{Streams: streams, PID: started.PID, conversation: conversation}, nil
 }
 
 func (c Command) streamCount() int {

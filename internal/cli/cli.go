@@ -7,6 +7,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/errand"
 	"github.com/paddock-sandbox/paddock/internal/hostview"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/spawn"
@@ -39,6 +41,12 @@ func Main(args []string) int {
 			return channel.StatusSetupFailed
 		}
 		return 0
+	}
+	if filepath.Base(os.Args[0]) == "sudo" && sandbox.IsInside() {
+		return errand.Sudo(args)
+	}
+	if first(args) == errand.Word {
+		return errand.Main(args[1:])
 	}
 	spawn.RelaxMonitor()
 	// Package http logs there what a server sent out of turn, which may be a secret or steer the terminal.

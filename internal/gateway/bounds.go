@@ -23,10 +23,14 @@ const (
 
 // descriptorShare lowers the bounds if this process may open few files. A supervisor that ran
 // out could no longer watch the limits.
-func descriptorShare() func(bound int64) int64 {
+func descriptorShare(crowded bool) func(bound int64) int64 {
 	const enough = 16 << 10
 	limit := syscall.Rlimit{Cur: enough}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
+	if crowded {
+		const part = 16
+		limit.Cur = min(limit.Cur, enough) / part
+	}
 	return func(bound int64) int64 { return max(1, bound*int64(min(limit.Cur, enough))/enough) }
 }
 

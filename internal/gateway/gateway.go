@@ -34,6 +34,8 @@ type Config struct {
 	Secrets   []secret.Secret
 	Trust     trust.Host
 	Authority func() (*trust.Authority, error)
+	// Crowded says that this process has many other gateways, which must still find descriptors.
+	Crowded bool
 	// Ask waits for a person's answer.
 	Ask func(context.Context, Question) approval.Answer
 }
@@ -70,7 +72,7 @@ type Gateway struct {
 
 // New checks the configuration, and takes the ports to publish. The caller must call Close.
 func New(config Config) (*Gateway, error) {
-	share := descriptorShare()
+	share := descriptorShare(config.Crowded)
 	g := &Gateway{
 		Config: config, ledger: newLedger(config.Policy.Budgets, share(policy.MostConnections)), roots: sync.OnceValue(config.Trust.Pool),
 		requests: make(slots, share(mostRequests)), turningAway: make(slots, share(mostTurningAway)),

@@ -151,7 +151,7 @@ func (g *Guest) converse(conversation channel.Conversation) {
 		return
 	}
 	defer process.release()
-	_ = conversation.Send(channel.Started{}, process.stdio.hostEnds...)
+	_ = conversation.Send(channel.Started{PID: process.pid}, process.stdio.hostEnds...)
 	go channel.Steer(conversation, func(control channel.Control) {
 		if control.Kill {
 			time.Sleep(g.confinement.Linger)

@@ -15,9 +15,14 @@ var (
 
 func (b *builder) addEnv() {
 	b.Env = SetEnv(b.Env, "HOME="+b.View.GuestHome, "USER="+b.account, "LOGNAME="+b.account, "SHELL="+b.shell)
-	b.pass(harmlessVariables...)
+	if !b.Bare {
+		b.pass(harmlessVariables...)
+	}
 	if b.Request.Image == nil {
 		b.addSystemEnv()
+	}
+	if b.Bare {
+		b.makeBare()
 	}
 	b.addPolicyEnv()
 }
@@ -57,6 +62,16 @@ func (b *builder) addPolicyEnv() {
 			b.Env = SetEnv(b.Env, variable.Name+"="+variable.Value)
 		}
 	}
+}
+
+// Getenv gives a variable of an environment.
+func Getenv(env []string, name string) string {
+	for _, entry := range env {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }
 
 // SetEnv gives env with some NAME=VALUE entries put in the place of earlier ones.

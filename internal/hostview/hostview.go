@@ -85,6 +85,8 @@ type Request struct {
 	Agent Program
 	// Image, if set, takes the place of the host's system and toolchains.
 	Image *image.Image
+	// Bare asks for a bare view, and Writable for one whose Image can be written to.
+	Bare, Writable bool
 }
 
 // View is what a guest sees, apart from the project and its private folders.
@@ -111,6 +113,9 @@ func (h Host) Build(request Request) (View, error) {
 			HomeFiles: map[string]string{}, Files: map[string]string{}, Links: map[string]string{},
 		},
 	}}
+	if request.Bare {
+		b.View.GuestHome = BareHome
+	}
 	b.hideCredentials()
 	if request.Image != nil {
 		b.addImage()
@@ -120,7 +125,9 @@ func (h Host) Build(request Request) (View, error) {
 		b.addAgent()
 		b.addToolSettings()
 	}
-	b.addGit()
+	if !request.Bare {
+		b.addGit()
+	}
 	if err := b.addRead(); err != nil {
 		return View{}, err
 	}

@@ -62,6 +62,9 @@ func (b *builder) addSystem() {
 	b.Mounts, b.Links = System()
 	b.Links["/etc/mtab"] = "/proc/self/mounts"
 	b.Files["/etc/nsswitch.conf"], b.shell = nameServices, Shell()
+	if b.Bare {
+		b.shell = "/bin/bash"
+	}
 	addNetworkFiles(b.Files)
 	users, groups := "root:x:0:0::/:/bin/sh\n", "root:x:0:\n"
 	if b.Policy.Root {
@@ -89,6 +92,7 @@ func (b *builder) addAccounts(users, groups string) {
 			switch fields := strings.Split(strings.TrimSpace(line), ":"); {
 			case len(fields) > 2 && fields[2] == strconv.Itoa(id) && own == "":
 				own = fields[0]
+			case fields[0] == name && b.Bare:
 			case fields[0] == name:
 				name += "-" + isolation.Hostname
 				fallthrough
@@ -96,7 +100,9 @@ func (b *builder) addAccounts(users, groups string) {
 				others = append(others, strings.TrimSpace(line)+"\n")
 			}
 		}
-		name = cmp.Or(own, name)
+		if !b.Bare {
+			name = cmp.Or(own, name)
+		}
 		return name, fmt.Sprintf("%s:x:%d:%s\n%s", name, id, rest, strings.Join(others, ""))
 	}
 	b.account, b.Files["/etc/passwd"] = add(users, id.UID, fmt.Sprintf("%d::%s:%s", id.GID, b.View.GuestHome, b.shell))
@@ -108,7 +114,7 @@ func (b *builder) userName() string {
 		return "root"
 	}
 	name := cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME"))
-	if name == "" || name == "root" || os.Geteuid() == 0 || strings.ContainsAny(name, ":\n") {
+	if b.Bare || name == "" || name == "root" || os.Geteuid() == 0 || strings.ContainsAny(name, ":\n") {
 		return "user"
 	}
 	return name

@@ -84,7 +84,9 @@ func (b *builder) addToolchains() {
 			b.addTool(isolation.Shared, folder, nil)
 		}
 	}
-	b.addCaches()
+	if !b.Bare {
+		b.addCaches()
+	}
 }
 
 func (b *builder) addCaches() {

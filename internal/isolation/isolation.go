@@ -26,6 +26,9 @@ const OwnFolder = "/run/paddock"
 // TempFolder is the folder in a Spec's Scratch that the guest sees as /tmp.
 const TempFolder = "tmp"
 
+// SystemFolder is the folder in a Spec's Scratch that takes the writes to the system, as an overlay's layer.
+const SystemFolder = "system"
+
 // Isolation is one kind of boundary.
 type Isolation interface {
 	Traits() Traits
@@ -74,7 +77,7 @@ type Traits struct {
 	Nests bool
 	// Relocates says that it mounts nothing: its guests use each Source where it lies, and cannot write to a Cache.
 	Relocates bool
-	// Builds says that its guests are Rooted.
+	// Builds says that its guests are Rooted, and can have a Writable image.
 	Builds bool
 }
 
@@ -118,6 +121,8 @@ type Spec struct {
 	Limits policy.Limits
 	// Parent, if set, is a guest of the same isolation whose limits this one counts against. It must outlive this one.
 	Parent Guest
+	// SparesOthers asks that only one process be killed at the memory limit.
+	SparesOthers bool
 	// LargestFile bounds each single file, if it is not zero.
 	LargestFile int64
 	// Disks are paths on the disks that the guest will use.
@@ -154,6 +159,8 @@ type Filesystem struct {
 	Folders []string
 	// Hidden are host paths that no mount may show, except a Mount whose Source is at or below one.
 	Hidden []string
+	// Writable lets commands that are not root write to Image. That goes to SystemFolder.
+	Writable bool
 	// Step says that what the guest changes in Image is to become a layer.
 	Step bool
 	// Plain asks for no overlay below Shared and Cache mounts.

@@ -167,6 +167,19 @@ func (m *KernelMeter) memory(processes []process) int64 {
 	return total(true)
 }
 
+// Empty reports whether the guest has no process but its first.
+func (m *KernelMeter) Empty() bool {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	// A listing is no snapshot: a process that forks and exits at the right moments is in none. But each fork takes an id.
+	lastID := func() string {
+		load, _ := files.ReadKernel(m.Root + "/proc/loadavg")
+		return string(load[bytes.LastIndexByte(load, ' ')+1:])
+	}
+	before := lastID()
+	return before != "" && len(m.processes()) == 1 && lastID() == before
+}
+
 // Unlinked implements Meter.
 func (m *KernelMeter) Unlinked() int64 {
 	m.mutex.Lock()

@@ -9,10 +9,10 @@ import (
 
 // throttle holds rates that the kernel does not, by pausing the sandbox while it is in debt.
 type throttle struct {
-	meter   Meter
-	cpu, io budget
-	last    time.Time
-	paused  bool
+	meter          Meter
+	cpu, io        budget
+	last           time.Time
+	paused, frozen bool
 }
 
 // budget earns rate units a second. A zero rate is no limit.
@@ -36,13 +36,14 @@ func (t *throttle) adjust(usage Usage) {
 	elapsed := time.Since(t.last)
 	t.last = t.last.Add(elapsed)
 	cpuDebt, ioDebt := t.cpu.inDebt(elapsed, int64(usage.CPUTime)), t.io.inDebt(elapsed, usage.DiskIO)
-	if cpuDebt || ioDebt {
+	held := cpuDebt || ioDebt || t.frozen
+	if held {
 		// Again at every look: a process may have been born, or woken, since the last.
 		t.meter.Pause()
 	} else if t.paused {
 		t.meter.Resume()
 	}
-	t.paused = cpuDebt || ioDebt
+	t.paused = held
 }
 
 func (b *budget) inDebt(elapsed time.Duration, total int64) bool {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/control"
@@ -59,7 +60,9 @@ func (s Strike) String() string {
 		control.Memory: "memory", control.Pids: "process", control.Disk: "disk", control.CPUTime: "CPU time", control.Timeout: "time",
 	}[s.Limit]
 	effect := "ended the sandbox"
-	if !s.Fatal {
+	if !s.Fatal && s.Limit == control.Memory {
+		effect = "ended a process"
+	} else if !s.Fatal {
 		effect = "made a fork fail"
 	}
 	return fmt.Sprintf("the %s limit of %s %s; --%s raises it",
@@ -85,14 +88,19 @@ func Grades(limits policy.Limits, meter Meter) control.Grades {
 
 // Watcher holds the limits of one sandbox.
 type Watcher struct {
-	limits policy.Limits
-	meter  Meter
-	disk   *Disk
-	end    func()
-	tell   func(Strike)
-	timer  *time.Timer
-	done   chan struct{}
-	loops  sync.WaitGroup
+	limits       policy.Limits
+	meter        Meter
+	disk         *Disk
+	end          func()
+	tell         func(Strike)
+	timer        *time.Timer
+	done         chan struct{}
+	loops        sync.WaitGroup
+	rest         rest
+	sparesOthers atomic.Bool
+	// pacing is held while the guest is paused or resumed. It guards pace.
+	pacing sync.Mutex
+	pace   *throttle
 
 	// mutex guards strikes.
 	mutex   sync.Mutex
@@ -106,11 +114,38 @@ func Watch(limits policy.Limits, meter Meter, disk *Disk, end func(), tell func(
 	if limits.Timeout != 0 {
 		w.timer = time.AfterFunc(limits.Timeout, func() { w.Strike(control.Timeout) })
 	}
-	pace := newThrottle(limits, meter)
-	w.every(func() { pace.adjust(w.checkProcesses()) })
+	w.pace = newThrottle(limits, meter)
+	w.every(func() {
+		usage := w.checkProcesses()
+		w.pacing.Lock()
+		defer w.pacing.Unlock()
+		w.pace.adjust(usage)
+	})
 	// On its own, since measuring a large tree must not delay the other checks.
-	w.every(w.checkDisk)
+	w.every(func() {
+		empty := w.rest.prepare(meter)
+		w.checkDisk()
+		empty()
+	})
 	return w
+}
+
+// Freeze stops all commands, and keeps them stopped until it is called with false.
+func (w *Watcher) Freeze(frozen bool) {
+	w.pacing.Lock()
+	defer w.pacing.Unlock()
+	if w.pace.frozen, w.pace.paused = frozen, frozen; frozen {
+		w.meter.Pause()
+	} else {
+		w.meter.Resume()
+	}
+}
+
+// RestartClock has the time limit count from now.
+func (w *Watcher) RestartClock() {
+	if w.timer != nil && w.timer.Stop() {
+		w.timer.Reset(w.limits.Timeout)
+	}
 }
 
 func (w *Watcher) every(check func()) {
@@ -124,6 +159,15 @@ func (w *Watcher) every(check func()) {
 			case <-w.done:
 				return
 			}
+			if woken := w.rest.until(); woken != nil {
+				ticker.Stop()
+				select {
+				case <-woken:
+					ticker.Reset(Interval)
+				case <-w.done:
+					return
+				}
+			}
 		}
 	})
 }
@@ -135,7 +179,7 @@ func (w *Watcher) checkProcesses() Usage {
 		w.record(Strike{Limit: control.Pids, Value: w.limits.Pids})
 	}
 	switch {
-	case usage.OutOfMemory || over(control.Memory, usage.Memory):
+	case (usage.OutOfMemory || over(control.Memory, usage.Memory)) && !w.relieve(over(control.Memory, usage.Memory)):
 		w.Strike(control.Memory)
 	case over(control.Pids, usage.Tasks):
 		w.Strike(control.Pids)
@@ -145,6 +189,18 @@ func (w *Watcher) checkProcesses() Usage {
 		w.Strike(control.CPUTime)
 	}
 	return usage
+}
+
+// SpareOthers has the memory limit end the largest process, and not the sandbox. The meter must be a KernelMeter.
+func (w *Watcher) SpareOthers(spare bool) { w.sparesOthers.Store(spare) }
+
+// relieve reports whether the sandbox can go on after its memory limit has struck.
+func (w *Watcher) relieve(isOver bool) bool {
+	if !w.sparesOthers.Load() || isOver && !w.meter.(*KernelMeter).KillLargest() {
+		return false
+	}
+	w.record(Strike{Limit: control.Memory, Value: w.limits.Memory})
+	return true
 }
 
 func (w *Watcher) checkDisk() {

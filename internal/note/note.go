@@ -32,7 +32,7 @@ func list[T any](n *note, lead string, entries []T, show func(T) string) {
 	}
 }
 
-// Write gives the note, in Markdown.
+// Write gives the note, in Markdown. The project is empty if there is none.
 func Write(p policy.Policy, project string) string {
 	var n note
 	n.Grow(1 << 10)
@@ -45,12 +45,15 @@ func Write(p policy.Policy, project string) string {
 	}
 	if p.Workspace == policy.Direct {
 		n.line("The project is `" + project + "`. Your changes to it take effect at once.")
-	} else {
+	} else if project != "" {
 		n.line("The project is `" + project + "`. Edit and commit freely: your changes are reviewed afterwards.")
 	}
-	if p.Root {
+	switch {
+	case project == "":
+		n.line("Work in the home folder. `sudo` makes a command seem to be root, and gives it no further rights.")
+	case p.Root:
 		n.line("You are root, and can write to the system too, which is thrown away. The user's keys are not here.")
-	} else {
+	default:
 		n.line("You can also write to the home folder and /tmp, which are thrown away. There is no root, and the user's keys are not here.")
 	}
 	n.network(p.Network)

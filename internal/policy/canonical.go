@@ -41,6 +41,9 @@ func (p Policy) Canonical() []byte {
 	l.addApproval(p.Approval)
 	l.add(KeyTrace, strconv.FormatBool(p.Record.Trace))
 	l.add(KeyStopOn, p.Record.StopOn...)
+	if p.ScanOutput {
+		l.add(KeyScanOutput, "true")
+	}
 
 	slices.Sort(l)
 	var out []byte

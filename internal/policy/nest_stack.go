@@ -3,6 +3,7 @@ package policy
 import (
 	"net/netip"
 	"slices"
+	"sync/atomic"
 )
 
 // Stack is a sandbox's network inside those of the sandboxes around it. Each layer judges each
@@ -11,10 +12,19 @@ import (
 type Stack struct {
 	Network
 	outer []Network
+	// Egress, if set, holds what a client has narrowed it to. That may change at any time.
+	Egress *atomic.Pointer[Egress]
+}
+
+func (s Stack) egress() *Egress {
+	if s.Egress == nil {
+		return nil
+	}
+	return s.Egress.Load()
 }
 
 // Around gives the stack of a sandbox inside this one.
-func (s Stack) Around(child Network) Stack { return Stack{child, s.layers()} }
+func (s Stack) Around(child Network) Stack { return Stack{child, s.layers(), s.Egress} }
 
 func (s Stack) layers() []Network { return appended(s.outer, s.Network) }
 
@@ -42,11 +52,17 @@ func (s Stack) strictest(judge func(Network) Verdict) Verdict {
 
 // Lookup is Network.Lookup for all layers.
 func (s Stack) Lookup(name string) Verdict {
+	if s.egress().denies(Target{Name: name}) {
+		return clientsDenial
+	}
 	return s.strictest(func(n Network) Verdict { return n.Lookup(name) })
 }
 
 // Connect is Network.Connect for all layers.
 func (s Stack) Connect(t Target) Route {
+	if s.egress().denies(t) {
+		return Route{Verdict: clientsDenial, Target: t}
+	}
 	if len(s.outer) == 0 {
 		return s.Network.Connect(t)
 	}
@@ -86,17 +102,23 @@ func (s Stack) routeIn(n Network, r Route) Route {
 
 // Dial is Network.Dial for all layers.
 func (s Stack) Dial(route Route, address netip.Addr) Verdict {
+	if s.egress().deniesAt(route.Target, address) {
+		return clientsDenial
+	}
 	return s.strictest(func(n Network) Verdict { return n.Dial(s.routeIn(n, route), address) })
 }
 
 // Request is Network.Request for all layers.
 func (s Stack) Request(t Target, methods []string, rawPath string) Verdict {
+	if s.egress().denies(t) {
+		return clientsDenial
+	}
 	return s.strictest(func(n Network) Verdict { return n.Request(t, methods, rawPath) })
 }
 
 // JudgesAddresses reports whether any layer does.
 func (s Stack) JudgesAddresses(route Route) bool {
-	return s.some(func(n Network) bool { return n.JudgesAddresses(s.routeIn(n, route)) })
+	return s.egress().judgesAddresses(route.Target) || s.some(func(n Network) bool { return n.JudgesAddresses(s.routeIn(n, route)) })
 }
 
 // Guards reports whether any layer does.

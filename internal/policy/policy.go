@@ -41,6 +41,8 @@ type Policy struct {
 	Commands         Commands
 	Approval         Approval
 	Record           Record
+	// ScanOutput withholds the downloads of `serve` and the replies of `mcp` that have a serious finding.
+	ScanOutput bool
 
 	// origins holds, for each single value that is not a default, where it was set.
 	origins map[Key]Origin

@@ -83,6 +83,8 @@ func (p *Policy) set(s Setting) {
 		p.Approval.Always = appended(p.Approval.Always, always)
 	case KeyTrace:
 		p.Record.Trace = s.on
+	case KeyScanOutput:
+		p.ScanOutput = s.on
 	case KeyStopOn:
 		if !slices.Contains(p.Record.StopOn, s.word) {
 			p.Record.StopOn = appended(p.Record.StopOn, s.word)
@@ -129,6 +131,8 @@ func (p Policy) widenedBy(s Setting) bool {
 		return s.value != p.Approval.Command
 	case KeyTrace:
 		return p.Record.Trace && !s.on
+	case KeyScanOutput:
+		return p.ScanOutput && !s.on
 	case KeyIsolation:
 		return !isAtLeast(s.word, p.Isolation)
 	case KeyImage:

@@ -16,17 +16,18 @@ type Key string
 
 // The keys of the sandbox itself, apart from those of LimitKey.
 const (
-	KeyIsolation Key = "isolation"
-	KeyImage     Key = "image"
-	KeyRoot      Key = "root"
-	KeyStrict    Key = "strict"
-	KeyWorkspace Key = "files.workspace"
-	KeyRead      Key = "files.read"
-	KeyHide      Key = "files.hide"
-	KeyPersist   Key = "files.persist"
-	KeyEnvPass   Key = "env.pass"
-	KeyEnvSet    Key = "env.set"
-	KeyNested    Key = "process.nested_namespaces"
+	KeyIsolation  Key = "isolation"
+	KeyImage      Key = "image"
+	KeyRoot       Key = "root"
+	KeyStrict     Key = "strict"
+	KeyWorkspace  Key = "files.workspace"
+	KeyRead       Key = "files.read"
+	KeyHide       Key = "files.hide"
+	KeyPersist    Key = "files.persist"
+	KeyEnvPass    Key = "env.pass"
+	KeyEnvSet     Key = "env.set"
+	KeyNested     Key = "process.nested_namespaces"
+	KeyScanOutput Key = "scan.output"
 
 	limitPrefix = "limits."
 )
@@ -50,7 +51,7 @@ func allKeys() []Key {
 	keys := []Key{
 		KeyIsolation, KeyImage, KeyRoot, KeyStrict, KeyWorkspace, KeyRead, KeyHide, KeyPersist, KeyEnvPass, KeyEnvSet, KeyNested,
 		KeyMode, KeyAllow, KeyAsk, KeyDeny, KeyDenyFiles, KeyPublish, KeyProxy, KeyNoProxy, KeyProxyKey, KeyCA, KeyRule, KeyBudget, KeySecret,
-		KeyCommandAllow, KeyCommandAsk, KeyCommandDeny, KeyApprovalTimeout, KeyApprovalCommand, KeyAlways, KeyTrace, KeyStopOn,
+		KeyCommandAllow, KeyCommandAsk, KeyCommandDeny, KeyApprovalTimeout, KeyApprovalCommand, KeyAlways, KeyTrace, KeyStopOn, KeyScanOutput,
 	}
 	for _, name := range control.Limits() {
 		keys = append(keys, LimitKey(name))
@@ -120,7 +121,7 @@ func newSetting(key Key, value string, places Places) (Setting, error) {
 		s.word = notShown
 	case KeyStopOn:
 		s.word, err = parseFlagName(value)
-	case KeyRoot, KeyStrict, KeyNested, KeyTrace:
+	case KeyRoot, KeyStrict, KeyNested, KeyTrace, KeyScanOutput:
 		s.word, err = Choose(value, "true", "false")
 		s.on = s.word == "true"
 	case KeyRead, KeyHide, KeyPersist:

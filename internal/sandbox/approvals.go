@@ -36,6 +36,9 @@ func (s *Sandbox) openQueue() {
 			s.log.Add(audit.Event{Kind: audit.Answer, Request: r.ID, Scope: r.Scope, Answer: string(a.Choice), By: a.By, Note: a.Note})
 		},
 	})
+	if s.options.Bare != nil {
+		s.queue.Remember = nil
+	}
 	if settings.Command != "" {
 		s.queue.AskAlso(approval.Hook(settings.Command, policy.Places{Home: s.manager.Host.Home, Base: s.Project}))
 	}
@@ -46,6 +49,9 @@ func (s *Sandbox) AskAlso(asker approval.Asker) { s.queue.AskAlso(asker) }
 
 // Answer settles one of this sandbox's requests. After an error it still waits.
 func (s *Sandbox) Answer(id string, answer approval.Answer) error { return s.queue.Answer(id, answer) }
+
+// Waiting lists this sandbox's requests.
+func (s *Sandbox) Waiting() []approval.Request { return s.queue.Waiting() }
 
 // OnRequest has tell called for each request that waits. That is no way to reach a person.
 func (s *Sandbox) OnRequest(tell func(approval.Request)) { s.queue.Watch(tell) }

@@ -42,6 +42,8 @@ type Options struct {
 	UsualShell bool
 	// Step is set for a step of a build. It does not see the project, and Folder is a path in its image.
 	Step *Step
+	// Bare is set for a sandbox without a project. Place is then not used.
+	Bare *Bare
 
 	image *image.Image
 	// nest is nil unless another sandbox has asked for this one.
@@ -51,6 +53,9 @@ type Options struct {
 // Create starts a sandbox with nothing running in it. If any control cannot be had, it fails.
 func (m *Manager) Create(o Options) (*Sandbox, error) {
 	started := time.Now()
+	if o.Bare != nil {
+		o.Place = Place{Folder: hostview.BareHome, Project: NoProject}
+	}
 	if !utf8.ValidString(o.Folder) {
 		return nil, fmt.Errorf("the path %s is not UTF-8; rename the folder", text.Path(o.Folder))
 	}
@@ -75,7 +80,7 @@ func (m *Manager) Create(o Options) (*Sandbox, error) {
 	if o.Policy.Isolation != policy.Container {
 		fmt.Fprintf(claim, isolationNote, o.Policy.Isolation)
 	}
-	s := &Sandbox{manager: m, options: o, claim: claim, boundary: boundary, search: search, Record: state.Record{
+	s := &Sandbox{manager: m, options: o, claim: claim, boundary: boundary, search: search, gone: make(chan struct{}), Record: state.Record{
 		ID: claim.ID, Name: cmp.Or(o.Name, claim.ID), Project: o.Project, Isolation: o.Policy.Isolation, Recorded: true,
 		Command: text.Convert[text.Raw](o.Command), Workspace: workspace.Layout{Started: started},
 	}}
@@ -99,6 +104,10 @@ func (m *Manager) Create(o Options) (*Sandbox, error) {
 		s.disk.Usage = rooted.DiskUsage
 	}
 	s.watcher = limits.Watch(o.Policy.Limits, s.guest.Meter(), s.disk, s.guest.Kill, s.recordStrike)
+	if o.Bare != nil {
+		s.watcher.SpareOthers(s.sparesOthers())
+		s.watcher.Rest()
+	}
 	go serve()
 	return s, nil
 }
@@ -174,7 +183,7 @@ func (s *Sandbox) tryGuest(plain bool) error {
 	confirmed := make(chan error, 1)
 	go func() {
 		_, err := prepared()
-		if err == nil && s.options.nest == nil && s.options.Step == nil && !s.search.Confirm() {
+		if err == nil && s.options.nest == nil && s.options.Step == nil && s.options.Bare == nil && !s.search.Confirm() {
 			err = errGuessedWrong
 		}
 		confirmed <- err
@@ -185,7 +194,7 @@ func (s *Sandbox) tryGuest(plain bool) error {
 	}
 	spec := isolation.Spec{
 		ID: s.ID, Limits: p.Limits, Disks: []string{folders.Sandbox, s.Project}, NestedNamespaces: p.NestedNamespaces,
-		Scratch: s.scratch(), Trail: s.claim, Filesystem: prepared, Fill: fill, Gate: s.gateSettings(),
+		Scratch: s.scratch(), Trail: s.claim, Filesystem: prepared, Fill: fill, Gate: s.gateSettings(), SparesOthers: s.sparesOthers(),
 	}
 	if s.options.nest != nil {
 		s.options.nest.placeIn(&spec)
@@ -209,6 +218,9 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	}
 	if s.options.Step != nil {
 		return s.prepareStep()
+	}
+	if s.options.Bare != nil {
+		return s.prepareBare(plain)
 	}
 	m, p, identity := s.manager, s.options.Policy, s.boundary.Identity()
 	repos, err := gitrepo.Open(s.Project)
@@ -251,6 +263,7 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	s.disk = s.newDisk(private)
 	view.Hidden = append(view.Hidden, text.Convert[string](space.Hidden)...)
 	view.Mounts = slices.Concat(view.Mounts, space.Mounts, private, certificates)
+	s.concealed = view.Hidden
 	return view.Filesystem, nil
 }
 

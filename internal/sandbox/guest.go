@@ -31,6 +31,7 @@ func (s *Sandbox) connect() error {
 }
 
 func (s *Sandbox) acceptFromGuest() {
+	defer close(s.gone)
 	for places := make(chan struct{}, 2*(channel.MostRulings+channel.MostInside)); ; {
 		conversation, err := s.guest.Channel().Accept()
 		if err != nil {

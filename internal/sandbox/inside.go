@@ -28,7 +28,11 @@ func IsInside() bool {
 // addHelp puts the note into a sandbox, and Paddock on its PATH.
 func (s *Sandbox) addHelp(view *hostview.View) {
 	p := s.options.Policy
-	view.Files[NoteFile] = note.Write(p, s.Project)
+	project := s.Project
+	if s.options.Bare != nil {
+		project = ""
+	}
+	view.Files[NoteFile] = note.Write(p, project)
 	added := []string{"PADDOCK_NOTE=" + NoteFile}
 	if !slices.ContainsFunc(p.Env, func(v policy.Variable) bool { return v.Name == "PATH" }) {
 		for _, entry := range view.Env {
@@ -54,7 +58,7 @@ func (s *Sandbox) serveInside(client channel.Conversation) {
 	case err != nil:
 	case request.Nest != nil:
 		s.serveNested(client, *request.Nest)
-	case request.MayNest && !s.boundary.Traits().Nests:
+	case request.MayNest && !s.nests():
 		_ = client.Send(nestAnswer{Error: s.errCannotNest().Error()})
 	case request.MayNest:
 		_ = client.Send(nestAnswer{})

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -42,7 +43,12 @@ func (s *Sandbox) outermost() (top *Sandbox, depth int) {
 	return top, depth
 }
 
+func (s *Sandbox) nests() bool { return s.boundary.Traits().Nests && s.options.Bare == nil }
+
 func (s *Sandbox) errCannotNest() error {
+	if s.options.Bare != nil {
+		return errors.New("a sandbox of `paddock serve` cannot nest others; run the command here")
+	}
 	return fmt.Errorf("the %s isolation cannot nest sandboxes; run the command here", s.Isolation)
 }
 
@@ -52,7 +58,7 @@ func (s *Sandbox) admitNested() (name string, leave func(), err error) {
 	f := &top.family
 	f.mutex.Lock()
 	switch {
-	case !s.boundary.Traits().Nests:
+	case !s.nests():
 		err = s.errCannotNest()
 	case depth == mostNestedDepth:
 		err = fmt.Errorf("sandboxes nest at most %d deep; run the command here", mostNestedDepth)

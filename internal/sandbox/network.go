@@ -16,7 +16,7 @@ import (
 // openGateway comes before the guest, so that a missing secret or a port in use stops the run early.
 func (s *Sandbox) openGateway() (err error) {
 	network := s.options.Policy.Network
-	config := gateway.Config{Policy: network, Sandbox: s.ID, Ask: s.askForNetwork}
+	config := gateway.Config{Policy: network, Sandbox: s.ID, Ask: s.askForNetwork, Crowded: s.options.Bare != nil}
 	if config.Secrets, err = secret.Load(network.Secrets, policy.Places{Home: s.manager.Host.Home, Base: s.Project}); err != nil {
 		return err
 	}
@@ -32,7 +32,9 @@ func (s *Sandbox) openGateway() (err error) {
 		config.Authority = sync.OnceValues(func() (*trust.Authority, error) { return trust.NewAuthority(s.ID) })
 	}
 	s.stores = &trust.Stores{Host: config.Trust, Authority: config.Authority}
-	s.gateway, err = gateway.New(config)
+	if s.gateway, err = gateway.New(config); err == nil {
+		s.gateway.Policy.Egress = &s.egress
+	}
 	return err
 }
 

@@ -47,7 +47,7 @@ func (s *Sandbox) openRecord() (err error) {
 	s.redactor = audit.NewRedactor(s.secretValues()...)
 	folders := s.manager.folders(s.ID)
 	s.log, err = audit.Create(folders.Sandbox, audit.Event{
-		Kind: audit.Start, Sandbox: s.ID, Name: s.Name, Dir: text.Raw(s.Project), Args: s.Command, By: WhoAmI(),
+		Kind: audit.Start, Sandbox: s.ID, Name: s.Name, Dir: text.Raw(s.Project), Args: s.Command, By: s.startedBy(),
 		Isolation: s.Isolation, Workspace: string(s.Workspace.Mode), Image: s.imageDigest(),
 		Commit: s.Workspace.BaseCommit(folders), Policy: string(s.options.Policy.Canonical()),
 	}, audit.Options{Redactor: s.redactor, IsModel: s.isModel, Flagged: s.stopOnFlag})
@@ -55,6 +55,13 @@ func (s *Sandbox) openRecord() (err error) {
 }
 
 func (s *Sandbox) dropRecord() { _ = s.log.Close() }
+
+func (s *Sandbox) startedBy() string {
+	if s.options.Bare != nil {
+		return s.options.Bare.Client + ", served by " + WhoAmI()
+	}
+	return WhoAmI()
+}
 
 // WhoAmI names the user. Anybody can set the name, but not the number.
 func WhoAmI() string {

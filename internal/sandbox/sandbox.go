@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -50,6 +51,10 @@ type Sandbox struct {
 	agent    *agent.Folder
 	sight    sight
 	family   family
+	// concealed are the paths that the guest does not see, and given those that Paddock has put there.
+	concealed, given []string
+	egress           atomic.Pointer[policy.Egress]
+	gone             chan struct{}
 	guards
 	recording
 
@@ -60,22 +65,28 @@ type Sandbox struct {
 	signal    unix.Signal
 }
 
-// Start runs a command. Its Env is added to the sandbox's. Its Dir is used if it lies in the project. Without Args it is a shell.
+// Start runs a command. Its Env is added to the sandbox's. Its Dir is used if it lies in the project, or if there is none. Without Args it is a shell.
 func (s *Sandbox) Start(command channel.Command) (*channel.Process, error) {
-	if !files.Within(s.Project, string(command.Dir)) {
+	if command.Dir == "" || s.options.Bare == nil && !files.Within(s.Project, string(command.Dir)) {
 		command.Dir = text.Raw(s.options.Folder)
 	}
 	if len(command.Args) == 0 {
 		command.Args = []text.Raw{text.Raw(s.shell())}
 	}
 	env := hostview.SetEnv(s.env, append(text.Convert[string](command.Env), "PWD="+string(command.Dir))...)
+	if s.options.Bare != nil {
+		env = hostview.SetEnv(env, hostview.PathVariable+"="+hostview.Getenv(env, "PATH"))
+	}
 	command.Env = text.Convert[text.Raw](env)
 	conversation, err := s.guest.Channel().Open()
 	if err != nil {
 		return nil, err
 	}
+	// Before anything runs.
+	s.watcher.CommandBegins()
 	process, err := channel.Start(conversation, command)
 	if err != nil {
+		s.watcher.CommandEnded()
 		return nil, err
 	}
 	s.mutex.Lock()
@@ -93,6 +104,7 @@ func (s *Sandbox) Start(command channel.Command) (*channel.Process, error) {
 // Wait waits for a command of Start. The error says that the sandbox ended first.
 func (s *Sandbox) Wait(process *channel.Process) (channel.Exited, error) {
 	exited, err := process.Wait()
+	s.watcher.CommandEnded()
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	delete(s.processes, process)
@@ -113,6 +125,12 @@ func (s *Sandbox) Stop(cause state.Cause, signal unix.Signal) {
 		process.Control(channel.Control{Signal: signal})
 	}
 }
+
+// Gone is closed when the guest has died, of whatever cause. Close must still follow.
+func (s *Sandbox) Gone() <-chan struct{} { return s.gone }
+
+// Policy is as the sandbox runs it.
+func (s *Sandbox) Policy() policy.Policy { return s.options.Policy }
 
 // WhilePaused keeps all commands stopped during a call, as when the supervisor is suspended.
 func (s *Sandbox) WhilePaused(call func()) {

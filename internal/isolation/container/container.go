@@ -105,7 +105,8 @@ func (c *Container) start(spec isolation.Spec, runtime *Runtime) (*running, erro
 	if spec.Parent == nil {
 		meter.Group = cgroup.Create(cgroup.Request{
 			Name: "paddock-" + spec.ID, Limits: spec.Limits, Init: first.pid, Disks: spec.Disks, Nested: spec.NestedNamespaces,
-			Announce: func(folder string) { noteCgroup(spec.Trail, folder) },
+			SparesOthers: spec.SparesOthers,
+			Announce:     func(folder string) { noteCgroup(spec.Trail, folder) },
 		})
 	} else {
 		meter.Parent = spec.Parent.(*running).meter
@@ -137,7 +138,7 @@ func (c *Container) setUp(r *running, spec isolation.Spec, runtime *Runtime) err
 	}
 	layout, err := planLayout(planner{
 		machine: machine, filesystem: filesystem, scratch: spec.Scratch, guest: c.ids.Outside, say: c.options.Say,
-		writable: c.options.Root && (runtime == nil || !runtime.ReadOnly), manyIDs: r.superuser != nil && r.ids.many(),
+		writable: filesystem.Writable || c.options.Root && (runtime == nil || !runtime.ReadOnly), manyIDs: r.superuser != nil && r.ids.many(),
 	})
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/companion"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 	unshared "github.com/paddock-sandbox/paddock/internal/isolation/process"
@@ -26,7 +27,7 @@ type host struct {
 
 // explain adds the fix to an error that comes from how the machine is set up.
 func explain(err error) error {
-	program, _ := os.Executable()
+	program, _ := companion.Program()
 	fix := host{
 		program: program,
 		read: func(path string) string {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/companion"
 	"github.com/paddock-sandbox/paddock/internal/spawn"
 )
 
@@ -62,7 +63,7 @@ func launch(i ids, lingers bool, capabilities []int) (*firstProcess, error) {
 }
 
 func (f *firstProcess) fork(i ids, guestEnd int, lingers bool, capabilities []int) error {
-	path, err := os.Executable()
+	path, err := companion.Program()
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/archive"
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/companion"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/spawn"
 )
@@ -60,7 +61,7 @@ func startSteward(i ids) (*steward, error) {
 	plan.Wait(0)
 	// Ctrl-C is for the supervisor, whose end closes the socket.
 	plan.Call("leave the terminal", unix.SYS_SETSID)
-	plan.Exec("/proc/self/exe", []string{stewardName}, nil)
+	plan.Exec(companion.RunningProgram(), []string{stewardName}, nil)
 	child, err := plan.Start(unix.CLONE_NEWUSER)
 	if err != nil {
 		return nil, errors.Join(err, socket.Close())

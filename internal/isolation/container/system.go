@@ -29,7 +29,7 @@ import (
 const (
 	glue        = "glue"
 	homeLayer   = "home"
-	systemUpper = "system"
+	systemUpper = isolation.SystemFolder
 )
 
 // aptSettings is for a root that cannot become another user: apt checks that it has.
@@ -201,7 +201,7 @@ func (p *planner) addRoot() (err error) {
 	if system != nil {
 		_, hasApt = system.Find(filepath.Dir(aptSettingsFile))
 	}
-	if hasApt && !p.manyIDs {
+	if hasApt && !p.manyIDs && !p.filesystem.Writable {
 		p.Files = maps.Clone(p.Files)
 		p.Files[aptSettingsFile] = aptSettings
 	}

@@ -17,15 +17,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/companion"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/image"
 )
 
 // An engine gets each of the store's images once. A container's image is that with one small layer more, which has
 // Paddock's program and the links to the generated files. Both are named by digests of all that is in them.
-
-// ourProgram is the file that runs, even if its path has another by now.
-const ourProgram = "/proc/self/exe"
 
 // derived is the image of a container.
 type derived struct {
@@ -54,7 +52,7 @@ func (d *Docker) derive(base string, stored *image.Image, links map[string]strin
 
 // programDigest remembers the last one, since working it out would slow every start.
 func (d *Docker) programDigest() (string, error) {
-	program, err := os.Open(ourProgram)
+	program, err := os.Open(companion.RunningProgram())
 	if err != nil {
 		return "", err
 	}
@@ -83,7 +81,7 @@ func (d *Docker) programDigest() (string, error) {
 // checkProgram refuses one that would need the libraries of an image. Package elf would slow every start.
 func checkProgram() error {
 	const tableAt, entrySizeAt, countAt, interpreter = 32, 54, 56, 3
-	program, err := os.Open(ourProgram)
+	program, err := os.Open(companion.RunningProgram())
 	if err != nil {
 		return err
 	}
@@ -140,7 +138,7 @@ func (d *Docker) install(e engine, container string, i derived) error {
 
 func (i derived) writeLayer(to io.Writer) error {
 	layer := tar.NewWriter(to)
-	err := single{source: ourProgram}.write(layer, programPath[1:])
+	err := single{source: companion.RunningProgram()}.write(layer, programPath[1:])
 	for path, target := range i.links {
 		if err == nil {
 			err = single{link: target}.write(layer, path[1:])

@@ -102,7 +102,7 @@ func identity(path string) string {
 // findBootFiles has them assembled, the first time that this program meets this kernel.
 func (m *MicroVM) findBootFiles() (bootFiles, error) {
 	k, err := findKernel(m.chosen.Kernel)
-	program, programErr := os.Executable()
+	program, programErr := companion.Program()
 	if err := cmp.Or(err, programErr, os.MkdirAll(m.options.Cache, 0o700)); err != nil {
 		return bootFiles{}, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/companion"
 	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
@@ -24,8 +25,6 @@ const (
 	scopesABI = 6
 	// abiVariable has Paddock use no more of Landlock than an older kernel has.
 	abiVariable = "PADDOCK_LANDLOCK_ABI"
-
-	ownProgram = "/proc/self/exe"
 )
 
 // Sets of Landlock's rights.
@@ -123,7 +122,7 @@ func (v view) rulesets(abi int) (rulesets, error) {
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
 		r.allow("/dev/"+name, 0, device, device)
 	}
-	for _, path := range []string{ownProgram, "/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm", "/sys/fs/cgroup"} {
+	for _, path := range []string{companion.RunningProgram(), "/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm", "/sys/fs/cgroup"} {
 		r.allow(path, 0, read, read)
 	}
 	// In these, what is the sandbox's lies beside what is the host's, so commands go through the keeper.

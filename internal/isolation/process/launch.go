@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/companion"
 	"github.com/paddock-sandbox/paddock/internal/spawn"
 )
 
@@ -84,7 +85,7 @@ func (f *firstProcess) fork(rules rulesets, descriptors ...int) error {
 	plan.TimerSlack(spawn.RelaxedSlack)
 	// A table of descriptors that grows while there are threads makes the kernel wait for milliseconds.
 	plan.Call("grow the descriptor table", unix.SYS_FCNTL, 0, unix.F_DUPFD_CLOEXEC, 255)
-	plan.Exec(ownProgram, []string{initName}, []string{"GOMAXPROCS=2"})
+	plan.Exec(companion.RunningProgram(), []string{initName}, []string{"GOMAXPROCS=2"})
 	child, err := plan.Start(0)
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/paddock-sandbox/paddock/internal/companion"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 )
@@ -69,7 +70,7 @@ func furnish(filesystem isolation.Filesystem, scratch string) (view, error) {
 	v.shown = append(v.shown, own)
 	v.places.add(isolation.OwnFolder, own)
 	v.standIns = &standIns{Folder: filepath.Join(scratch, "kept"), Files: map[string]string{}}
-	program, err := os.Executable()
+	program, err := companion.Program()
 	if err := cmp.Or(err, os.Mkdir(own, 0o700), os.Mkdir(v.standIns.Folder, 0o700), os.Symlink(program, filepath.Join(own, "paddock"))); err != nil {
 		return v, err
 	}

@@ -1,0 +1,51 @@
+package limits
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Sampled is what the processes in /proc have taken.
+type Sampled struct {
+	// Mapped is the memory that shows files, and Memory all other.
+	Memory, Mapped int64
+	CPUTime        time.Duration
+}
+
+// Sample is for a command in a sandbox. It counts all processes there but the first.
+func Sample() (s Sampled) {
+	all := processesIn("")
+	s.CPUTime = new(KernelMeter).count(all).CPUTime
+	for _, p := range all {
+		if status := p.read("status"); p.pid != 1 {
+			s.Memory, s.Mapped = s.Memory+heldBy(status), s.Mapped+sum(status, "RssFile:")<<10
+		}
+	}
+	return s
+}
+
+func heldBy(status []byte) int64 {
+	if held := sum(status, "RssAnon:", "RssShmem:", "VmSwap:"); held > 0 {
+		return held << 10
+	}
+	// That is gVisor.
+	return sum(status, "VmRSS:") << 10
+}
+
+// KillLargest does what the kernel would at a cgroup's limit, and reports whether there was a process to kill.
+func (m *KernelMeter) KillLargest() bool {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	var largest process
+	var most int64
+	for _, p := range m.processes() {
+		if held := heldBy(p.read("status")); p.pid != 1 && held > most {
+			largest, most = p, held
+		}
+	}
+	if most > 0 {
+		largest.signal(unix.SIGKILL)
+	}
+	return most > 0
+}
