@@ -39,6 +39,8 @@ const (
 	Syscall Kind = "syscall"
 	// Nested is a sandbox that this one asked for.
 	Nested Kind = "nested"
+	// Withheld is a download or a reply that the scanner has kept from a client.
+	Withheld Kind = "withheld"
 	// Loss counts the events that a flood left out.
 	Loss    Kind = "loss"
 	Change  Kind = "change"
@@ -53,7 +55,7 @@ const (
 // Kinds lists the kinds.
 func Kinds() []Kind {
 	return []Kind{
-		Start, Controls, Exec, Lookup, Connect, Close, Request, Ask, Answer, Limit, Flag, File, Syscall, Nested, Loss,
+		Start, Controls, Exec, Lookup, Connect, Close, Request, Ask, Answer, Limit, Flag, File, Syscall, Nested, Withheld, Loss,
 		Recovery, Change, End, Apply, Undo, Discard,
 	}
 }

@@ -2,19 +2,16 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 	"text/tabwriter"
 	"time"
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"github.com/paddock-sandbox/paddock/internal/companion"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/hostview"
 	"github.com/paddock-sandbox/paddock/internal/image"
@@ -32,7 +29,7 @@ func newImage() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(newImagePull(), newImageImport(), newImageBuild(), newImageStep(), newImageList(), newImageRemove())
+	command.AddCommand(newImagePull(), newImageImport(), newImageBuild(), newImageInterpreter(), newImageStep(), newImageList(), newImageRemove())
 	return command
 }
 
@@ -61,20 +58,12 @@ func (s invocation) handOver(f *imageFlags) (err error) {
 		}
 	}
 	f.Store = image.In(s.Store.Folder)
-	request, err := json.Marshal(f.Request)
-	if err != nil {
-		return err
-	}
-	command, err := companion.Command(image.Command, string(request))
-	if err != nil {
-		return fmt.Errorf("%w; %s", err, companion.Fix)
-	}
 	env := os.Environ()
 	// A credential helper is looked for on PATH, and must not be the project's.
 	if s.Host.CheckProject(s.Project) == nil {
 		env = hostview.SetEnv(env, "PATH="+files.PathOutside(s.Project))
 	}
-	return fmt.Errorf("cannot run %s: %w; %s", command.Path, syscall.Exec(command.Path, command.Args, env), companion.Fix)
+	return becomeCompanion(image.Command, f.Request, env)
 }
 
 func (s invocation) absolute(path string) string {

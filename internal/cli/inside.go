@@ -24,7 +24,7 @@ func addInsideCommands(root *cobra.Command) {
 	}, "nothing was refused; "+note+" says what is allowed")
 	why.Use = "why"
 	root.AddCommand(why, newNestedRun(), newList(), newDiff(), newApply(), newDiscard(), newUndo(), newPolicyInside(), newInit(), newProbe())
-	for _, name := range []string{"requests", "approve", "deny", "log", "verify", "receipt", "exec", "stop", "gc", "doctor"} {
+	for _, name := range []string{"requests", "approve", "deny", "log", "verify", "receipt", "exec", "stop", "gc", "doctor", "serve", "key", "mcp"} {
 		root.AddCommand(onlyOutside(name))
 	}
 }

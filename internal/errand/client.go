@@ -18,6 +18,12 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
+// ErrUnfinished is in the error of an errand that died, as at a limit, and ErrIsFolder in that of Open for a folder.
+var (
+	ErrUnfinished       = errors.New("the sandbox could not")
+	ErrIsFolder   error = syscall.EISDIR
+)
+
 // Runner is a live sandbox.
 type Runner interface {
 	Start(channel.Command) (*channel.Process, error)
@@ -58,7 +64,9 @@ func (c Client) open(ctx context.Context, verb, path string, o Options, input io
 	}
 	command := channel.Command{Args: text.Convert[text.Raw](args), Dir: text.Raw(c.Dir), Stdio: [3]channel.Wire{channel.ToPipe, channel.ToPipe, channel.ToPipe}}
 	process, err := c.Start(command)
-	if err != nil {
+	if errors.As(err, new(*channel.Failure)) {
+		return nil, fmt.Errorf("%w %s %s: %w", ErrUnfinished, verb, path, err)
+	} else if err != nil {
 		return nil, err
 	}
 	stdin, stdout, stderr := process.Streams[0], process.Streams[1], process.Streams[2]
@@ -76,7 +84,7 @@ func (c Client) open(ctx context.Context, verb, path string, o Options, input io
 		// Only now, if the input has failed: its end would pass for that of a whole file.
 		_ = stdin.Close()
 		if err == nil && exited.Status != 0 {
-			err = fmt.Errorf("the sandbox could not %s %s: %s", verb, path, cmp.Or(strings.TrimSpace(string(said)), fmt.Sprint("status ", exited.Status)))
+			err = fmt.Errorf("%w %s %s: %s", ErrUnfinished, verb, path, cmp.Or(strings.TrimSpace(string(said)), fmt.Sprint("status ", exited.Status)))
 		}
 		exit <- err
 	}()

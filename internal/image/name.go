@@ -89,6 +89,15 @@ func (e *MissingError) Error() string {
 	return fmt.Sprintf("there is no image %s; `paddock image pull %[1]s` gets it from a registry, and `paddock image import` from a file", typed)
 }
 
+// Named finds an image by a name, and never by an id.
+func (s Store) Named(typed string) (Name, bool) {
+	names, err := s.find(Spell(typed))
+	if err != nil {
+		return Name{}, false
+	}
+	return names[0], true
+}
+
 // find gives the names that something typed stands for. They are all of one image.
 func (s Store) find(typed string) ([]Name, error) {
 	spelled := Spell(typed)

@@ -18,6 +18,9 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/errand"
 )
 
+// Template is the name by which E2B's clients ask for a sandbox with kernels.
+const Template = "code-interpreter-v1"
+
 // MostContexts is how many one sandbox can have.
 const MostContexts = 32
 

@@ -16,6 +16,11 @@ const (
 	Bash       = "bash"
 )
 
+// Dockerfile builds the Template.
+//
+//go:embed Dockerfile
+var Dockerfile string
+
 var (
 	//go:embed kernel.py
 	pythonKernel string

@@ -130,7 +130,7 @@ func (m *KernelMeter) count(processes []process) (usage Usage) {
 			usage.Tasks += number(status[threads])
 		}
 		if m.polls(control.DiskIO) {
-			usage.DiskIO += sum(p.read("io"), "read_bytes:", "write_bytes:")
+			usage.DiskIO += Sum(p.read("io"), "read_bytes:", "write_bytes:")
 		}
 	}
 	return usage
@@ -154,8 +154,8 @@ func (m *KernelMeter) memory(processes []process) int64 {
 			if len(details) == 0 {
 				details = p.read("status")
 			}
-			private += sum(details, "RssAnon:", "VmSwap:", "Pss_Anon:", "SwapPss:") << 10
-			mapped += sum(details, "RssShmem:", "Pss_Shmem:") << 10
+			private += Sum(details, "RssAnon:", "VmSwap:", "Pss_Anon:", "SwapPss:") << 10
+			mapped += Sum(details, "RssShmem:", "Pss_Shmem:") << 10
 		}
 		// Shared memory may be both mapped and in a file.
 		return private + max(mapped, inFiles)
@@ -276,8 +276,8 @@ func number(s string) int64 {
 	return n
 }
 
-// sum adds the numbers that follow the given keys at the start of a line.
-func sum(data []byte, keys ...string) int64 {
+// Sum adds the numbers that follow the given keys at the start of a line.
+func Sum(data []byte, keys ...string) int64 {
 	var total int64
 	for line := range strings.Lines(string(data)) {
 		for _, key := range keys {

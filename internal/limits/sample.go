@@ -19,18 +19,18 @@ func Sample() (s Sampled) {
 	s.CPUTime = new(KernelMeter).count(all).CPUTime
 	for _, p := range all {
 		if status := p.read("status"); p.pid != 1 {
-			s.Memory, s.Mapped = s.Memory+heldBy(status), s.Mapped+sum(status, "RssFile:")<<10
+			s.Memory, s.Mapped = s.Memory+heldBy(status), s.Mapped+Sum(status, "RssFile:")<<10
 		}
 	}
 	return s
 }
 
 func heldBy(status []byte) int64 {
-	if held := sum(status, "RssAnon:", "RssShmem:", "VmSwap:"); held > 0 {
+	if held := Sum(status, "RssAnon:", "RssShmem:", "VmSwap:"); held > 0 {
 		return held << 10
 	}
 	// That is gVisor.
-	return sum(status, "VmRSS:") << 10
+	return Sum(status, "VmRSS:") << 10
 }
 
 // KillLargest does what the kernel would at a cgroup's limit, and reports whether there was a process to kill.

@@ -22,9 +22,11 @@ const (
 type Sources struct {
 	Defaults Policy
 	// Places.Base is the project.
-	Places   Places
-	Ceiling  string
-	UserFile string
+	Places Places
+	// NoProject says that it is only the base of relative paths, and has no policy.
+	NoProject bool
+	Ceiling   string
+	UserFile  string
 	// Named are the files given with --policy.
 	Named []string
 	Flags Layer
@@ -99,9 +101,11 @@ func (s Sources) LoadWith(source AgentSource) (Policy, *Agent, error) {
 	if err := s.addVariables(&user.Layer); err != nil {
 		return Policy{}, nil, err
 	}
-	project, err := readOptional(filepath.Join(s.Places.Base, ProjectFile), s.Places)
-	if err != nil {
-		return Policy{}, nil, err
+	var project File
+	if !s.NoProject {
+		if project, err = readOptional(filepath.Join(s.Places.Base, ProjectFile), s.Places); err != nil {
+			return Policy{}, nil, err
+		}
 	}
 	layers := []Layer{user.Layer, project.Layer}
 	var namedDigests []string

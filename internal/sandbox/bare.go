@@ -89,8 +89,8 @@ func (s *Sandbox) Freeze(frozen bool) { s.watcher.Freeze(frozen) }
 // RestartClock is for a sandbox that has waited for its owner: the time limit counts from now.
 func (s *Sandbox) RestartClock() { s.watcher.RestartClock() }
 
-// Kill ends every process at once. Close must follow.
-func (s *Sandbox) Kill() { s.guest.Kill() }
+// Getenv gives a variable that all commands get.
+func (s *Sandbox) Getenv(name string) string { return hostview.Getenv(s.env, name) }
 
 func (s *Sandbox) givenInOwnFolders() []string {
 	return slices.DeleteFunc(slices.Clone(s.given), func(path string) bool { return !files.WithinAny(ownFolders, path) })

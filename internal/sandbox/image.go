@@ -70,9 +70,11 @@ func (s *Sandbox) ImageName() string {
 	return s.options.image.Name
 }
 
-// shell gives the command for whoever names none.
-func (s *Sandbox) shell() string {
-	if s.options.image == nil {
+// Shell gives the command for whoever names none.
+func (s *Sandbox) Shell() string {
+	if s.options.image == nil && s.options.Bare != nil {
+		return "/bin/bash"
+	} else if s.options.image == nil {
 		return hostview.Shell()
 	}
 	return s.options.image.Shell()

@@ -49,7 +49,7 @@ func (s *Sandbox) openRecord() (err error) {
 	s.log, err = audit.Create(folders.Sandbox, audit.Event{
 		Kind: audit.Start, Sandbox: s.ID, Name: s.Name, Dir: text.Raw(s.Project), Args: s.Command, By: s.startedBy(),
 		Isolation: s.Isolation, Workspace: string(s.Workspace.Mode), Image: s.imageDigest(),
-		Commit: s.Workspace.BaseCommit(folders), Policy: string(s.options.Policy.Canonical()),
+		Commit: s.BaseCommit(), Policy: string(s.options.Policy.Canonical()),
 	}, audit.Options{Redactor: s.redactor, IsModel: s.isModel, Flagged: s.stopOnFlag})
 	return err
 }
@@ -151,6 +151,14 @@ func (s *Sandbox) recordControls() error {
 	}
 	return nil
 }
+
+// RecordWithheld tells of something that a client did not get. The path may be empty.
+func (s *Sandbox) RecordWithheld(path, reason string) {
+	s.log.Add(audit.Event{Kind: audit.Withheld, Path: text.Raw(path), Rule: string(policy.KeyScanOutput), Reason: reason})
+}
+
+// BaseCommit gives the commit that the project was at, if it has one.
+func (s *Sandbox) BaseCommit() string { return s.Workspace.BaseCommit(s.manager.folders(s.ID)) }
 
 func (s *Sandbox) recordStrike(strike limits.Strike) {
 	s.log.Add(audit.Event{Kind: audit.Limit, Name: string(strike.Limit), Reason: strike.String()})

@@ -71,7 +71,7 @@ func (s *Sandbox) Start(command channel.Command) (*channel.Process, error) {
 		command.Dir = text.Raw(s.options.Folder)
 	}
 	if len(command.Args) == 0 {
-		command.Args = []text.Raw{text.Raw(s.shell())}
+		command.Args = []text.Raw{text.Raw(s.Shell())}
 	}
 	env := hostview.SetEnv(s.env, append(text.Convert[string](command.Env), "PWD="+string(command.Dir))...)
 	if s.options.Bare != nil {
@@ -126,8 +126,41 @@ func (s *Sandbox) Stop(cause state.Cause, signal unix.Signal) {
 	}
 }
 
+// Abort is Stop without the grace.
+func (s *Sandbox) Abort(cause state.Cause) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.IsGone() {
+		return
+	}
+	if s.stoppedBy == "" {
+		s.stoppedBy, s.signal = cause, unix.SIGKILL
+	}
+	s.guest.Kill()
+}
+
 // Gone is closed when the guest has died, of whatever cause. Close must still follow.
 func (s *Sandbox) Gone() <-chan struct{} { return s.gone }
+
+// IsGone reports whether Gone is closed.
+func (s *Sandbox) IsGone() bool {
+	select {
+	case <-s.gone:
+		return true
+	default:
+		return false
+	}
+}
+
+// EndsSoon is IsGone after a failure that may have been the first sign of the guest's death.
+func (s *Sandbox) EndsSoon() bool {
+	select {
+	case <-s.gone:
+		return true
+	case <-time.After(300 * time.Millisecond):
+		return false
+	}
+}
 
 // Policy is as the sandbox runs it.
 func (s *Sandbox) Policy() policy.Policy { return s.options.Policy }
