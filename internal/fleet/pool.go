@@ -32,6 +32,16 @@ type pool struct {
 	next time.Time
 }
 
+// pop gives the oldest, or nil.
+func (p *pool) pop() *Run {
+	if len(p.ready) == 0 {
+		return nil
+	}
+	oldest := p.ready[0]
+	p.ready = slices.Delete(p.ready, 0, 1)
+	return oldest
+}
+
 func poolKey(o Origin) string { return fmt.Sprint(o.Template, o.Files, o.Size) }
 
 // poolFor needs the fleet's mutex. It can give nil.
@@ -54,8 +64,8 @@ func (t *Tenant) takeWarm(origin Origin, claim func(*Run) bool) *Run {
 		var r *Run
 		t.fleet.mutex.Lock()
 		p := t.poolFor(origin)
-		if p != nil && len(p.ready) > 0 {
-			r, p.ready = p.ready[0], slices.Delete(p.ready, 0, 1)
+		if p != nil {
+			r = p.pop()
 		}
 		t.fleet.mutex.Unlock()
 		if p != nil {
@@ -150,7 +160,7 @@ func (f *Fleet) evictOne() bool {
 	for _, t := range f.Tenants() {
 		for _, p := range t.pools {
 			if victim == nil && len(p.ready) > 0 {
-				victim, p.ready, p.next = p.ready[0], slices.Delete(p.ready, 0, 1), time.Now().Add(time.Second)
+				victim, p.next = p.pop(), time.Now().Add(time.Second)
 			}
 		}
 	}

@@ -74,7 +74,7 @@ func (t *Tenant) load() error {
 		b.setTimer(s.Expires())
 	}))
 	for _, hash := range files.List(t.path("uploads")) {
-		if info, err := os.Stat(t.path("uploads", hash)); err == nil && hashPattern.MatchString(hash) {
+		if info, err := os.Stat(t.path("uploads", hash)); err == nil && isWord(hash) {
 			t.stored.Add(info.Size() + leastCharge)
 		} else {
 			_ = os.Remove(t.path("uploads", hash))

@@ -226,7 +226,7 @@ func (r *Run) Setup() Setup {
 func (r *Run) own(env map[string]string, release func()) bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if r.IsGone() {
+	if r.IsGone() || !r.unowned {
 		return false
 	}
 	r.setup.Env, r.unowned, r.release = merged(r.setup.Env, env), false, release

@@ -49,7 +49,7 @@ func (s Step) check() (err error) {
 	case "USER":
 		_, err = checkUser(s.arg(0))
 	case "COPY":
-		if _, notOctal := strconv.ParseUint(cmp.Or(s.arg(3), "0"), 8, 12); notOctal != nil || s.arg(1) == "" || !hashPattern.MatchString(s.Hash) {
+		if _, notOctal := strconv.ParseUint(cmp.Or(s.arg(3), "0"), 8, 12); notOctal != nil || s.arg(1) == "" || !isWord(s.Hash) {
 			return errors.New("COPY needs a source, a target, the hash of an upload, and a mode, if any, in octal")
 		}
 	case "ENV":

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -64,7 +63,11 @@ type Build struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
+// isWord reports whether a client's text is safe as a name, also of a file.
+func isWord(word string) bool {
+	const longest, letters = 128, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	return word != "" && len(word) <= longest && strings.Contains(letters, word[:1]) && strings.Trim(word, letters+"._-") == ""
+}
 
 // split takes "name:tag" apart. Letter case does not count, and the key's own name may stand before it.
 func (t *Tenant) split(typed string) (name, tag string) {
@@ -74,7 +77,7 @@ func (t *Tenant) split(typed string) (name, tag string) {
 
 func checkNames(names ...string) error {
 	for _, name := range names {
-		if !namePattern.MatchString(name) {
+		if !isWord(name) {
 			return Invalid("%.140q cannot be a template's name or tag: use up to 128 letters, digits, dots, dashes and underscores", name)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"os"
-	"regexp"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
@@ -20,8 +19,6 @@ const (
 	mostOffered  = 1000
 )
 
-var hashPattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
-
 // upload is an address at which a build's files are awaited.
 type upload struct {
 	hash    string
@@ -30,7 +27,7 @@ type upload struct {
 
 // OfferUpload gives the token for uploading some files, and reports whether the tenant has done that before. The hash is only a name.
 func (t *Tenant) OfferUpload(hash string) (token string, present bool, err error) {
-	if !hashPattern.MatchString(hash) {
+	if !isWord(hash) {
 		return "", false, Invalid("a hash has up to 128 letters and digits")
 	}
 	present = os.Chtimes(t.path("uploads", hash), time.Time{}, time.Now()) == nil
@@ -94,7 +91,7 @@ func (t *Tenant) sweepUploads() {
 	t.shelf.Lock()
 	defer t.shelf.Unlock()
 	for _, hash := range files.List(t.path("uploads")) {
-		if info, err := os.Stat(t.path("uploads", hash)); err == nil && hashPattern.MatchString(hash) && time.Since(info.ModTime()) > uploadLife {
+		if info, err := os.Stat(t.path("uploads", hash)); err == nil && isWord(hash) && time.Since(info.ModTime()) > uploadLife {
 			t.removeUpload(hash)
 		}
 	}

@@ -61,7 +61,9 @@ func Write(p policy.Policy, project string) string {
 		n.line("A person must approve pushes, publishing, migrations, destructive SQL and changes to infrastructure. Such a command waits, so give it time.")
 	}
 	n.commandsAndLimits(p)
-	n.WriteString("`paddock run -- COMMAND` runs code that you do not trust in a further sandbox, with no network and none of your secrets.\n")
+	if project != "" {
+		n.WriteString("`paddock run -- COMMAND` runs code that you do not trust in a further sandbox, with no network and none of your secrets.\n")
+	}
 	return n.String()
 }
 
