@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // client gives a folder that .ci/install-clients makes.
@@ -50,20 +51,24 @@ func (w *world) serve(flags ...string) *served {
 	}
 	// Not with the test's context, which would kill it before it can clear up.
 	command := w.command("paddock", append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)
-	command.Cancel, command.WaitDelay, command.SysProcAttr.Pdeathsig = func() error { return nil }, 0, syscall.SIGKILL
+	command.Cancel, command.WaitDelay = nil, 0
 	s := &served{world: w, process: w.launch(command), web: &http.Client{Timeout: patience, Transport: &http.Transport{}}}
 	w.Cleanup(func() {
 		if s.process.ProcessState == nil {
 			_ = s.process.Process.Signal(syscall.SIGTERM)
 			_ = s.process.Process.Signal(syscall.SIGINT)
-			_ = s.process.Wait()
+			defer time.AfterFunc(patience, func() { _ = s.process.Process.Kill() }).Stop()
+			if err := s.process.Wait(); err != nil {
+				w.Errorf("the server ended with %v", err)
+			}
 		}
 		if w.Failed() {
 			log := s.process.stderr.String()
 			w.Logf("the end of the server's log:\n%s", log[max(0, len(log)-3000):])
 		}
 	})
-	s.process.awaitOutput("export E2B_SANDBOX_URL=")
+	// Not awaitOutput: for a moment in its exec, a program seems to have died.
+	w.eventually(func() bool { return strings.Contains(s.process.stdout.String(), "export E2B_SANDBOX_URL=") }, "the server's address")
 	for line := range strings.Lines(s.process.stdout.String()) {
 		if assignment, ok := strings.CutPrefix(strings.TrimSpace(line), "export "); ok {
 			s.exports = append(s.exports, assignment)

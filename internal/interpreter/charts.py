@@ -92,7 +92,7 @@ def bars(axes: Any) -> list[Chart]:
     for i, group in enumerate(of_kind(axes.containers, "BarContainer")):
         lying = group.orientation == "horizontal"
         for bar in group:
-            label = tick_at(axes.yaxis if lying else axes.xaxis, bar.get_center()[lying])
+            label = tick_at(axes.yaxis if lying else axes.xaxis, bar.get_center()[int(lying)])
             elements.append({"label": label, "group": name_of(group, f"Group {i}"), "value": bar.get_width() if lying else bar.get_height()})
     return elements
 

@@ -155,19 +155,26 @@ func describeBuild(c call, tp fleet.Template, b fleet.Build) object {
 	most, _ := c.tenant.Ceiling()
 	return object{
 		"buildID": b.ID, "status": b.Status, "createdAt": b.Created.UTC(), "updatedAt": b.Updated.UTC(), "tags": append([]string{}, tp.TagsOf(b.ID)...),
-		"cpuCount": cmp.Or(b.Size.CPUs, (most.Limits.MilliCPUs+999)/1000), "memoryMB": cmp.Or(b.Size.MemoryMB, most.Limits.Memory>>20), "envdVersion": daemonVersion,
+		"cpuCount": cmp.Or(b.Size.CPUs, (most.Limits.MilliCPUs+999)/1000), "memoryMB": cmp.Or(b.Size.MemoryMB, most.Limits.Memory>>20),
+		"diskSizeMB": most.Limits.Disk >> 20, "envdVersion": daemonVersion,
 	}
 }
 
 func summarise(c call, tp fleet.Template) object {
 	described := object{
-		"templateID": tp.ID, "names": namesOf(tp), "public": false, "isDefault": false, "createdAt": tp.Created.UTC(), "updatedAt": tp.Created.UTC(), "createdBy": nil,
+		"templateID": tp.ID, "names": namesOf(tp), "public": false, "aliases": namesOf(tp), "isDefault": false, "createdAt": tp.Created.UTC(), "updatedAt": tp.Created.UTC(), "createdBy": nil,
 		"lastSpawnedAt": orNull(tp.LastSpawn.UTC()), "spawnCount": tp.Spawns, "buildCount": len(tp.Builds), "buildStatus": fleet.Waiting,
 	}
+	var usual fleet.Build
 	for _, b := range tp.Builds {
 		if described["updatedAt"], described["buildStatus"] = b.Updated.UTC(), b.Status; tp.Tags[fleet.DefaultTag] == b.ID {
-			described["defaultBuild"] = describeBuild(c, tp, b)
+			usual, described["defaultBuild"] = b, describeBuild(c, tp, b)
 		}
+	}
+	// The list has the default build's fields at the top.
+	build := describeBuild(c, tp, usual)
+	for _, field := range []string{"buildID", "cpuCount", "memoryMB", "diskSizeMB", "envdVersion"} {
+		described[field] = build[field]
 	}
 	return described
 }

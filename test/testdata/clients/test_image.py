@@ -20,7 +20,7 @@ def test_sudo_installs_a_package_and_a_snapshot_keeps_it(sdk, box):
 
 
 def test_a_template_on_an_image(sdk):
-    steps = e2b.Template().from_image("debian").run_cmd("mkdir /opt/bin; ln -s /bin/echo /opt/bin/say", user="root")
+    steps = e2b.Template().from_image("debian").run_cmd("mkdir -p /opt/bin; ln -s /bin/echo /opt/bin/say", user="root")
     sdk.Template.build(steps.set_envs({"PATH": "/opt/bin:$PATH"}).set_user("root"), "on-debian")
     box = sdk.Sandbox.create("on-debian")
     assert sdk.Sandbox.delete_snapshot("on-debian")
