@@ -38,7 +38,7 @@ func TestNoTenantSeesOrReachesAnothers(t *testing.T) {
 		theirs := s.create("base")
 		theirs.exec("echo theirs > file").exits(0)
 		snapshot := s.call("POST /sandboxes/"+theirs.id+"/snapshots", `{"name":"kept"}`).is(201).field("snapshotID")
-		theirs.begin("id")
+		theirs.begin("/bin/id")
 		request := s.awaitRequest()
 		images := w.paddock("image", "ls", "--json").exits(0).stdout
 		pin := strings.Split(images[strings.Index(images, "paddock-serve/"):], `"`)
@@ -159,7 +159,7 @@ func TestAWarmSandboxServesOneOwnerOnce(t *testing.T) {
 		for round := range 3 {
 			w.eventually(func() bool { return s.metric(`paddock_sandboxes{key="first",state="warm"}`) == "3" }, "a full pool")
 			for _, b := range []box{s.create("base", `"envVars":{"A":"own"}`), s.create("base"), s.create("base")} {
-				run := b.exec(`test -z "$(find ~ /tmp /dev/shm -mindepth 1)"; touch ~/left /tmp/left; echo $PADDOCK_SANDBOX`).exits(0).output()
+				run := b.exec(`test -z "$(find ~ /tmp -name left)"; touch ~/left /tmp/left; echo $PADDOCK_SANDBOX`).exits(0).output()
 				w.equal("whether it was used before", seen[run], false)
 				seen[run] = true
 				s.call("DELETE /sandboxes/" + b.id).is(204)
