@@ -20,33 +20,49 @@ const (
 		mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /opt; mount --bind -o ro /proc/sys/kernel /proc/sys/kernel
 		echo "{\"deprecated-key-path\": \"$PWD/key.json\"}" > daemon.json
 		container=bench dockerd --config-file daemon.json --host "$DOCKER_HOST" --group root --data-root "$PWD/data" --cgroup-parent "$CGROUP" \
-			--bridge none --iptables=false --ip-forward=false --ip-masq=false --exec-opt native.cgroupdriver=cgroupfs`
+			$BRIDGE --iptables=false --ip-forward=false --ip-masq=false --exec-opt native.cgroupdriver=cgroupfs`
 )
 
-// docker needs root. Its daemon has no bridge, so a container that is not given --network=none gets no set-up of a network at all.
+// startDocker needs root. With no flag for a bridge, the daemon has its usual one, but no firewall.
+func (b *bench) startDocker(bridge string) (folder string, stop func(), err error) {
+	if folder, err = os.MkdirTemp(b.folder, "docker"); err != nil {
+		return "", nil, err
+	}
+	cgroup, path := filepath.Base(b.folder), os.Getenv("PATH")
+	if err := errors.Join(os.Mkdir(folder+"/project", 0o700), os.Setenv("PATH", fmt.Sprintf("%s/bin:%[1]s/sbin:/usr/sbin:%s", dockerPrograms, path)),
+		os.Setenv("DOCKER_HOST", "unix://"+folder+"/socket"), os.Setenv("DOCKER_CONFIG", folder), os.Unsetenv("DOCKER_CONTEXT"), os.Setenv("PADDOCK_ENGINE", "docker")); err != nil {
+		return "", nil, err
+	}
+	daemon := exec.Command("unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child", "sh", "-ec", dockerDaemon)
+	daemon.Dir, daemon.Env, daemon.SysProcAttr = folder, append(os.Environ(), "CGROUP="+cgroup, "BRIDGE="+bridge), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := daemon.Start(); err != nil {
+		return "", nil, err
+	}
+	stop = func() {
+		_ = daemon.Process.Kill()
+		_ = daemon.Wait()
+		removeCgroups(cgroup)
+		_ = os.Setenv("PATH", path)
+	}
+	if err := shell(folder, `for try in $(seq 100); do docker version >/dev/null 2>&1 && exit; sleep 0.2; done; docker version`); err != nil {
+		stop()
+		return "", nil, err
+	}
+	return folder, stop, nil
+}
+
+// docker has no bridge, so a container that is not given --network=none gets no set-up of a network at all.
 func (b *bench) docker() error {
 	small, err := b.project("small")
 	if err != nil {
 		return err
 	}
-	folder, cgroup, path := filepath.Join(b.folder, "docker"), filepath.Base(b.folder), os.Getenv("PATH")
-	defer os.Setenv("PATH", path)
-	if err := errors.Join(os.MkdirAll(folder+"/project", 0o700), os.Setenv("PATH", fmt.Sprintf("%s/bin:%[1]s/sbin:/usr/sbin:%s", dockerPrograms, path)),
-		os.Setenv("DOCKER_HOST", "unix://"+folder+"/socket"), os.Setenv("DOCKER_CONFIG", folder), os.Unsetenv("DOCKER_CONTEXT"), os.Setenv("PADDOCK_ENGINE", "docker")); err != nil {
+	folder, stop, err := b.startDocker("--bridge=none")
+	if err != nil {
 		return err
 	}
-	daemon := exec.Command("unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child", "sh", "-ec", dockerDaemon)
-	daemon.Dir, daemon.Env, daemon.SysProcAttr = folder, append(os.Environ(), "CGROUP="+cgroup), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := daemon.Start(); err != nil {
-		return err
-	}
-	defer func() {
-		_ = daemon.Process.Kill()
-		_ = daemon.Wait()
-		removeCgroups(cgroup)
-	}()
-	if err := shell(folder, `for try in $(seq 100); do docker version >/dev/null 2>&1 && break; sleep 0.2; done
-		mkdir -p image/bin; cp "$(command -v busybox)" image/bin/true; echo one > project/file
+	defer stop()
+	if err := shell(folder, `mkdir -p image/bin; cp "$(command -v busybox)" image/bin/true; echo one > project/file
 		tar -C image -c . | docker import - bare; `+b.paddock+` image import image bare`); err != nil {
 		return err
 	}

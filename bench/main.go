@@ -51,8 +51,9 @@ func (b *bench) run(names []string) (err error) {
 	parts := map[string]func() error{
 		"start": b.start, "exec": b.exec, "memory": b.memory, "review": b.review, "build": b.build, "network": b.network,
 		"image": b.image, "gvisor": b.gvisor, "microvm": b.microvm, "docker": b.docker, "process": b.process, "wasm": b.wasm,
+		"serve": b.serve, "cell": b.cell, "idle": b.idle, "cycles": b.cycles,
 	}
-	all := strings.Fields("start exec memory review build network image gvisor microvm docker process wasm")
+	all := strings.Fields("start exec memory review build network image gvisor microvm docker process wasm serve cell idle cycles")
 	for _, name := range names {
 		if parts[name] == nil {
 			return fmt.Errorf("%q is not one of %s", name, strings.Join(all, ", "))
@@ -104,6 +105,23 @@ func shell(folder, script string) error {
 type contender struct {
 	folder, before string
 	args           []string
+	// do, if set, takes the place of the command. after is not timed.
+	do, after func() error
+}
+
+func (c contender) time() (time.Duration, error) {
+	do := c.do
+	if do == nil {
+		command := exec.Command(c.args[0], c.args[1:]...)
+		command.Dir, do = c.folder, command.Run
+	}
+	start := time.Now()
+	err := do()
+	took := time.Since(start)
+	if err == nil && c.after != nil {
+		err = c.after()
+	}
+	return took, err
 }
 
 // race runs the contenders in turn, once unmeasured, and gives the median time of each. Unless
@@ -124,14 +142,12 @@ func race(rounds int, shuffled bool, contenders ...contender) ([]time.Duration, 
 			}
 			// The kernel takes namespaces apart in the background, which must not fall on the next in line.
 			time.Sleep(20 * time.Millisecond)
-			command := exec.Command(c.args[0], c.args[1:]...)
-			command.Dir = c.folder
-			start := time.Now()
-			if err := command.Run(); err != nil {
+			took, err := c.time()
+			if err != nil {
 				return nil, fmt.Errorf("%q in %s: %w", c.args, c.folder, err)
 			}
 			if round > 0 {
-				times[i] = append(times[i], time.Since(start))
+				times[i] = append(times[i], took)
 			}
 		}
 	}

@@ -102,10 +102,10 @@ func (b *bench) build() error {
 		name string
 		contender
 	}{
-		{"C build, 61 files", contender{c, "rm -f *.o main", []string{"make", fmt.Sprint("-j", runtime.NumCPU())}}},
+		{"C build, 61 files", contender{folder: c, before: "rm -f *.o main", args: []string{"make", fmt.Sprint("-j", runtime.NumCPU())}}},
 		// A new stamp makes every package of the project stale, and leaves the standard library cached.
 		{"Go build, 62 packages", contender{
-			goFolder, `rm -f example; mkdir -p stamp; echo "package stamp; const Value = $(date +%s%N)" > stamp/stamp.go`, []string{"go", "build"},
+			folder: goFolder, before: `rm -f example; mkdir -p stamp; echo "package stamp; const Value = $(date +%s%N)" > stamp/stamp.go`, args: []string{"go", "build"},
 		}},
 	} {
 		inside := build.contender
@@ -134,26 +134,31 @@ func (b *bench) memory() error {
 	_, err = bufio.NewReader(output).ReadString('\n')
 	// Long enough for the watcher's garbage to reach its steady level.
 	time.Sleep(time.Duration(b.rounds) * 150 * time.Millisecond)
-	pids := []string{fmt.Sprint(command.Process.Pid)}
-	lists, _ := filepath.Glob("/proc/" + pids[0] + "/task/*/children")
-	for _, list := range lists {
-		children, _ := os.ReadFile(list)
-		pids = append(pids, strings.Fields(string(children))...)
+	megabytes, processes, pssErr := pssBelow(command.Process.Pid)
+	_, writeErr := input.Write([]byte("\n"))
+	if err := errors.Join(err, pssErr, writeErr, command.Wait()); err != nil {
+		return err
 	}
-	var megabytes float64
-	for _, pid := range pids {
+	fmt.Printf("| PSS of the %d processes of an idle sandbox | %.1f MB | | | %s |\n", processes, megabytes, b.judge(megabytes, 20, " MB"))
+	return nil
+}
+
+// pssBelow adds up the memory of a process and of all below it.
+func pssBelow(pid int) (megabytes float64, processes int, err error) {
+	for pids := []string{fmt.Sprint(pid)}; processes < len(pids); processes++ {
+		folder := "/proc/" + pids[processes]
+		lists, _ := filepath.Glob(folder + "/task/*/children")
+		for _, list := range lists {
+			children, _ := os.ReadFile(list)
+			pids = append(pids, strings.Fields(string(children))...)
+		}
 		var kilobytes float64
-		rollup, readErr := os.ReadFile("/proc/" + pid + "/smaps_rollup")
+		rollup, readErr := os.ReadFile(folder + "/smaps_rollup")
 		_, figure, _ := strings.Cut(string(rollup), "\nPss:")
 		_, scanErr := fmt.Sscan(figure, &kilobytes)
 		err, megabytes = errors.Join(err, readErr, scanErr), megabytes+kilobytes*1024/1e6
 	}
-	_, writeErr := input.Write([]byte("\n"))
-	if err := errors.Join(err, writeErr, command.Wait()); err != nil {
-		return err
-	}
-	fmt.Printf("| PSS of the %d processes of an idle sandbox | %.1f MB | | | %s |\n", len(pids), megabytes, b.judge(megabytes, 20, " MB"))
-	return nil
+	return megabytes, processes, err
 }
 
 // review times the three steps that depend on a change, for two sizes of change and of project.
@@ -173,9 +178,9 @@ func (b *bench) review() error {
 			paths = append(paths, fmt.Sprintf("%s/file%d", layouts[c.layout].folder(i), i))
 		}
 		contenders = append(contenders,
-			contender{folder, b.paddock + " gc --all", []string{b.paddock, "run", "--", "sh", "-c", "for file in " + strings.Join(paths, " ") + "; do echo more >> $file; done"}},
-			contender{folder, "", []string{b.paddock, "diff"}},
-			contender{folder, "", []string{b.paddock, "apply"}})
+			contender{folder: folder, before: b.paddock + " gc --all", args: []string{b.paddock, "run", "--", "sh", "-c", "for file in " + strings.Join(paths, " ") + "; do echo more >> $file; done"}},
+			contender{folder: folder, args: []string{b.paddock, "diff"}},
+			contender{folder: folder, args: []string{b.paddock, "apply"}})
 	}
 	times, err := race(max(b.rounds/10, 1), false, contenders...)
 	if err != nil {
