@@ -156,7 +156,7 @@ func TestASignalDrainsTheServer(t *testing.T) {
 		under := working.begin("until test -e go; do sleep 0.02; done; echo finished")
 
 		w.must(s.process.Process.Signal(syscall.SIGTERM))
-		w.eventually(func() bool { return s.send("GET", "/health", "").StatusCode == 503 }, "the drain")
+		w.eventually(func() bool { return s.send("GET", "/health", "").StatusCode == http.StatusServiceUnavailable }, "the drain")
 		w.equal("Retry-After", s.call("POST /v2/sandboxes", `{"templateID":"base"}`).is(503).Header.Get("Retry-After"), "1")
 		working.daemon("POST", "/files?path=go", "").is(200)
 		working.finish(under).prints("finished")

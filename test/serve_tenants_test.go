@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 )
@@ -93,9 +94,11 @@ func TestAKeyGetsOnlyWhatTheOperatorGrants(t *testing.T) {
 		l.paddock("key", "ls", "--json").has(`"name":"Guest"`, `"host":true`).lacks("hash")
 
 		// A mistake in its policy shuts it, and no other.
-		l.sh("echo 'netwrok = 1' > " + policy)
-		l.eventually(func() bool { return guest.call("POST /v2/sandboxes", `{"templateID":"small"}`).StatusCode == 503 }, "the policy to be read again")
-		l.paddock("key", "add", "broken", "--policy", policy).fails().says("netwrok")
+		l.sh("echo 'netting = 1' > " + policy)
+		l.eventually(func() bool {
+			return guest.call("POST /v2/sandboxes", `{"templateID":"small"}`).StatusCode == http.StatusServiceUnavailable
+		}, "the policy to be read again")
+		l.paddock("key", "add", "broken", "--policy", policy).fails().says("netting")
 		l.paddock("key", "add", "weak", "--isolation", "process").fails().says("cannot serve")
 		l.paddock("key", "add", "guest").fails().says("there is a key named Guest")
 		s.create("base")
@@ -147,7 +150,7 @@ func TestQuotasAndCapacityAskToComeBackLater(t *testing.T) {
 		slowly := s.addKey("slow", "--rate", "1")
 		slowly.call("GET /v2/sandboxes").is(200)
 		var r reply
-		w.eventually(func() bool { r = slowly.call("GET /v2/sandboxes"); return r.StatusCode != 200 }, "the rate limit")
+		w.eventually(func() bool { r = slowly.call("GET /v2/sandboxes"); return r.StatusCode != http.StatusOK }, "the rate limit")
 		later(r, 429, "1 requests a second")
 		s.call("GET /v2/sandboxes").is(200)
 	})

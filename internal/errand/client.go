@@ -108,7 +108,7 @@ type noting struct {
 
 func (r *noting) Read(buffer []byte) (int, error) {
 	n, err := r.Reader.Read(buffer)
-	if err != io.EOF { //nolint:errorlint // A wrapped one is a failure.
+	if err != io.EOF {
 		r.err = err
 	}
 	return n, err

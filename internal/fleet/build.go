@@ -222,7 +222,7 @@ func (b *builder) conclude(built Origin, failure error) {
 		build := tp.build(b.id)
 		if build.Updated = time.Now(); failure != nil {
 			build.Status, build.Step, build.Reason = Failed, b.step, reason
-			return nil
+			return nil //nolint:nilerr // The failure is what is stored.
 		}
 		build.Status, build.Files, build.Setup, build.Size = Ready, built.Files, built.Setup, built.Size
 		for _, tag := range build.Wanted {

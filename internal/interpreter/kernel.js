@@ -66,7 +66,8 @@ function evaluate(code) {
     process.removeAllListeners("SIGINT").on("SIGINT", interrupted);
     const options = { expression: withoutImports(code), replMode: true, awaitPromise: true, objectGroup: group };
     shared.paddockRun = () =>
-      session.post("Runtime.evaluate", options, (error, answer) => {
+      session.post("Runtime.evaluate", options, (error, reply) => {
+        const answer = /** @type {import("node:inspector").Runtime.EvaluateReturnType} */ (reply);
         if (error) {
           resolve({ thrown: error });
         } else if (answer.exceptionDetails) {

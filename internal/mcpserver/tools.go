@@ -221,7 +221,8 @@ func showChanges(ctx context.Context, s *session, _ struct{}, r *reply) error {
 	if base := s.BaseCommit(); base != "" {
 		_, feed, err := job.Start(s, job.Spec{Args: []string{"git", "--no-optional-locks", "diff", "--no-ext-diff", "--no-color", base}, Dir: s.Project})
 		if err != nil {
-			return nil //nolint:nilerr // An image may have no git, and the list is enough.
+			// An image may have no git, and the list is enough.
+			return nil
 		}
 		r.print("\n")
 		return feed.Drain(ctx, func(output job.Output) { r.print(string(output.Data)) })

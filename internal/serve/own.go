@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -130,7 +129,7 @@ func (s *server) publicKey(c call) error {
 		return err
 	}
 	c.w.Header().Set("Content-Type", "application/x-pem-file")
-	_, _ = io.WriteString(c.w, string(key.Public().PEM()))
+	_, _ = c.w.Write(key.Public().PEM())
 	return nil
 }
 

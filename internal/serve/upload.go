@@ -93,7 +93,8 @@ func clientsFault(err error) error {
 func eachFile(form *multipart.Reader, named string, write func(name string, contents io.Reader) error) error {
 	for files, parts := 0, 0; parts < mostParts; parts++ {
 		part, err := form.NextRawPart()
-		if err == io.EOF && files > 0 { //nolint:errorlint // A wrapped one is a form that was cut short.
+		// Only a bare EOF: a wrapped one is a form that was cut short.
+		if err == io.EOF && files > 0 {
 			return nil
 		} else if err != nil {
 			return clientsFault(errors.Join(errors.New("the form needs a part named file, and its last boundary"), err))
