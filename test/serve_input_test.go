@@ -119,3 +119,36 @@ func TestAClientThatStopsReadingHoldsUpOnlyItsOwnCommand(t *testing.T) {
 		w.equal("the drain", strings.Contains(s.stop().exits(0).stderr, `"msg":"draining"`), true)
 	})
 }
+
+func TestABuildCannotHarmTheServer(t *testing.T) {
+	eachUser(t, func(w *world) {
+		s := w.serve()
+		made := s.call("POST /v3/templates", `{"name":"doubling"}`).is(202)
+		path := "/templates/doubling/builds/" + made.field("buildID")
+		// Bounded by itself: unchecked, it would end at 64 MiB.
+		s.call("POST /v2"+path, `{"fromTemplate":"base","steps":[{"type":"ENV","args":["A","x"`+strings.Repeat(`,"A","$A$A"`, 26)+`]}]}`).is(202)
+		w.eventually(func() bool { return s.call("GET "+path+"/status").field("status") == "error" }, "the build to fail")
+		s.call("GET "+path+"/status").is(200, "128KiB")
+
+		s.build("deleted", "base", "sleep 0.5")
+		id := s.call("GET /templates/aliases/deleted").is(200).field("templateID")
+		s.call("DELETE /templates/deleted").is(204)
+		s.call("POST /v3/templates", `{"name":"`+id+`"}`).is(400, "form of an id")
+		w.eventually(func() bool { return strings.Count(s.process.stderr.String(), "build ended") == 2 }, "the build to end")
+		w.equal("what is charged", s.metric(`paddock_stored_bytes{key="first"}`), "0")
+	})
+}
+
+func TestWithoutACgroupMemoryThatKeepsComingBackEndsTheSandbox(t *testing.T) {
+	t.Parallel()
+	w := ordinaryWorld(t)
+	s := w.serve("--memory", "32M", "--read", binFolder)
+	b := s.create("base")
+	if !strings.Contains(s.call("GET /paddock/v1/sandboxes/"+b.id+"/record").body, `"name":"memory","grade":"watched"`) {
+		lacking(t, "needs a user without a cgroup")
+	}
+	b.begin("for worker in $(seq 12); do (for life in $(seq 500); do probe hog 48 5 || true; done) & done; wait")
+	w.eventually(func() bool {
+		return strings.Contains(s.call("GET /paddock/v1/sandboxes/"+b.id).body, `"cause":"memory"`)
+	}, "the memory limit")
+}

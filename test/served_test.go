@@ -47,7 +47,7 @@ type served struct {
 func (w *world) serve(flags ...string) *served {
 	w.Helper()
 	if w.isolation != "" {
-		flags = append(flags, "--isolation", w.isolation, "--pool", "0")
+		flags = append(flags, "--pool", "0")
 	}
 	// Not with the test's context, which would kill it before it can clear up.
 	command := w.command("paddock", append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)

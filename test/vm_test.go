@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -47,7 +48,8 @@ func TestCgroupV2InAVirtualMachine(t *testing.T) {
 	slow(t)
 	stage := os.Getenv("PADDOCK_VM_STAGE")
 	if stage == "" {
-		console := bootVM(t, emulated{init: "/vm/init", hardware: "-smp 2 -m 1536", lifetime: 5 * patience})
+		unit, _ := filepath.Abs("../packaging/systemd/paddock.service")
+		console := bootVM(t, emulated{init: "/vm/init", hardware: "-smp 2 -m 1536", files: []string{unit}, lifetime: 5 * patience})
 		for _, stage := range []string{"bare", "systemd"} {
 			if !strings.Contains(console, "stage "+stage+" ended with 0\n") {
 				t.Errorf("the stage %s failed", stage)
@@ -106,6 +108,7 @@ func (h vmHost) check(t *testing.T) {
 	}
 	if h.name == "user" {
 		run("doctor", h.checkDoctor)
+		run("serve", checkServiceUnit)
 	}
 }
 
@@ -228,6 +231,22 @@ func checkNoUnitIsLeft(w *world) {
 	w.try(list).exits(0).has("Paddock sandbox")
 	resume().exits(0)
 	w.eventually(func() bool { return w.sh(list) == "" }, "the scopes to go")
+}
+
+func checkServiceUnit(w *world) {
+	const systemctl = `export XDG_RUNTIME_DIR=/run/user/$(id -u); systemctl --user `
+	w.sh(`umask 077; units=/run/user/$(id -u)/systemd/user; mkdir -p $units
+		{ sed s,/usr/local/bin,` + binFolder + `, /vm/built/paddock.service
+		printf '[Service]\nEnvironment=HOME=%s PADDOCK_API_KEY=e2b_0123 "FLAGS=--pool 0 --memory 64M --read ` + binFolder + `"\n' ~; } > $units/paddock.service`)
+	w.sh(systemctl + "daemon-reload; " + systemctl + "start paddock")
+	s := &served{world: w, url: "http://127.0.0.1:3900", key: "e2b_0123", web: &http.Client{Timeout: patience}}
+	b := s.create("base", `"autoPause":true`)
+	b.exec(binFolder + "/probe hog 128 30 || echo $?; echo kept > file").prints("137")
+	s.call("GET /paddock/v1/sandboxes/"+b.id+"/record").is(200, `"name":"memory","grade":"enforced"`)
+	w.sh(systemctl + "restart paddock")
+	s.call("POST /v2/sandboxes/" + b.id + "/connect").is(201)
+	b.exec("cat file").prints("kept")
+	w.sh(systemctl + "stop paddock")
 }
 
 // A guest that may make namespaces can mount its own cgroup, but the limits lie above that,

@@ -10,28 +10,31 @@ import json
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any, Optional
 
 LAST_WORDS = "All steps are done."
 PATIENCE_MS = 300_000
 
+Object = dict[str, Any]
 
-def next_command(results):
+
+def next_command(results: list[str]) -> Optional[str]:
     """Notes the results so far, and gives the next command, or None at the end."""
     for number, result in enumerate(results, 1):
         (FOLDER / str(number)).write_text(result.strip() + "\n")
     return COMMANDS[len(results)] if len(results) < len(COMMANDS) else None
 
 
-def text_of(content):
+def text_of(content: Any) -> str:
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
-def anthropic(request):
+def anthropic(request: Object) -> list[Object]:
     parts = [part for message in request["messages"] if isinstance(message["content"], list) for part in message["content"]]
     results = [text_of(part["content"]) for part in parts if part["type"] == "tool_result"]
     has_shell = any(tool["name"] == "Bash" for tool in request.get("tools", []))
-    if command := has_shell and next_command(results):
-        block = {"type": "tool_use", "id": f"toolu_{len(results)}", "name": "Bash", "input": {}}
+    if command := next_command(results) if has_shell else None:
+        block: Object = {"type": "tool_use", "id": f"toolu_{len(results)}", "name": "Bash", "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command, "timeout": PATIENCE_MS})}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": LAST_WORDS}
@@ -47,16 +50,17 @@ def anthropic(request):
     ]
 
 
-def openai(request):
+def openai(request: Object) -> list[Object]:
     outputs = [item for item in request["input"] if item.get("type") == "function_call_output"]
     # Codex hands back a command that takes long, such as one that waits for a person, and is then asked for the rest.
-    results, running = [], None
+    results: list[str] = []
+    running = ""
     for output in outputs:
         head, _, printed = text_of(output["output"]).partition("Output:\n")
         results.append((results.pop() if running else "") + printed)
         running = head.partition("Process running with session ID ")[2].strip().split("\n")[0]
 
-    def call(name, **arguments):
+    def call(name: str, **arguments: Any) -> Object:
         return {"type": "function_call", "call_id": f"call_{len(outputs)}", "name": name, "arguments": json.dumps(arguments)}
 
     if running:
@@ -73,18 +77,18 @@ def openai(request):
     ]
 
 
-def google(request):
+def google(request: Object) -> list[Object]:
     parts = [part for content in request["contents"] for part in content["parts"]]
     results = ["\n".join(map(str, part["functionResponse"]["response"].values())) for part in parts if "functionResponse" in part]
     if command := next_command(results):
-        part = {"functionCall": {"name": "run_shell_command", "args": {"command": command}}}
+        part: Object = {"functionCall": {"name": "run_shell_command", "args": {"command": command}}}
     else:
         part = {"text": LAST_WORDS}
     return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
 
 
 class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
+    def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         endings = {"/messages": anthropic, "/responses": openai, ":streamGenerateContent": google}
         answer = next((api for ending, api in endings.items() if self.path.partition("?")[0].endswith(ending)), None)

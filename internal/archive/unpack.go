@@ -176,9 +176,20 @@ func (u *Unpacker) Hide(name string) error {
 }
 
 func (u *Unpacker) openFolder(name string) (int, error) {
-	return unix.Openat2(u.top, name, &unix.OpenHow{
-		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
-	})
+	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC
+	folder, err := unix.Openat2(u.top, name, &unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS})
+	if !errors.Is(err, unix.ENOSYS) {
+		return folder, err
+	}
+	// That is gVisor. The name has passed Clean, and so does not climb.
+	folder, err = unix.Openat(u.top, ".", flags, 0)
+	for part := range strings.SplitSeq(name, "/") {
+		if above := folder; err == nil {
+			folder, err = unix.Openat(above, part, flags|unix.O_NOFOLLOW, 0)
+			unix.Close(above)
+		}
+	}
+	return folder, err
 }
 
 func (u *Unpacker) makeFolders(name string) (int, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/paddock-sandbox/paddock/internal/agent"
+	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/tenant"
 )
 
@@ -17,6 +18,12 @@ func newServe() *cobra.Command {
 	request := tenant.ServeRequest{First: tenant.Grant{Host: true, Images: []string{"*"}, Approves: true, Storage: 100 << 30, Rate: 10_000, Pool: 4}}
 	var keepDays int
 	command := withoutFlags(runCommand(func(s invocation, run *runFlags, _ []string) (err error) {
+		// As for a run; a flag comes later, and wins.
+		for key, name := range map[policy.Key]string{policy.KeyIsolation: "PADDOCK_ISOLATION", policy.KeyImage: "PADDOCK_IMAGE"} {
+			if value := os.Getenv(name); value != "" {
+				run.settings = append([]typedSetting{{key, name, value}}, run.settings...)
+			}
+		}
 		if len(run.policies) > 1 {
 			return errors.New("a key has one --policy")
 		} else if len(run.policies) == 1 {

@@ -250,10 +250,16 @@ func (s *Stream) Event() (Event, error) {
 	return *cmp.Or(r.Event, &Event{}), err
 }
 
-// Pack gives the contents of some folders, as they were at one moment.
+// Pack gives the contents of some folders, as they were at one moment. Resume must follow, also after a failure.
 func (c Client) Pack(ctx context.Context, folders, leave []string) (*Stream, error) {
 	s, _, err := c.begin(ctx, "pack", folders[0], Options{Folders: folders, Leave: leave}, nil)
 	return s, err
+}
+
+// Resume continues the commands that Pack has stopped.
+func (c Client) Resume(ctx context.Context) error {
+	_, err := c.call(ctx, "resume", "/", Options{}, nil)
+	return err
 }
 
 // Restore undoes all in those folders since the Pack.

@@ -110,7 +110,7 @@ type streamError struct{ error }
 func carryOut(args []string) error {
 	verbs := map[string]func(path string, o Options) error{
 		"stat": stat, "list": list, "mkdir": makeFolder, "move": move, "remove": remove, "read": read, "write": write,
-		"watch": watch, "pack": pack, "restore": restore, "copy": copyIn, "changed": changed, "usage": usage,
+		"watch": watch, "pack": pack, "resume": resume, "restore": restore, "copy": copyIn, "changed": changed, "usage": usage,
 	}
 	var o Options
 	if len(args) < 2 || verbs[args[0]] == nil || len(args) > 2 && json.Unmarshal([]byte(args[2]), &o) != nil {

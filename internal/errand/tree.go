@@ -21,11 +21,11 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
-// pack writes one tar archive for each folder, one after the other. It is for a sandbox with its own process ids only.
+// pack writes one tar archive for each folder, one after the other. It leaves all other commands stopped, and so is only
+// for a sandbox with its own process ids.
 func pack(_ string, o Options) error {
 	// All but process 1 and this one.
 	_ = unix.Kill(-1, unix.SIGSTOP)
-	defer unix.Kill(-1, unix.SIGCONT) //nolint:errcheck // There may be no other.
 	out := bufio.NewWriterSize(os.Stdout, 1<<16)
 	err := send(reply{})
 	for _, folder := range o.Folders {
@@ -42,6 +42,11 @@ func pack(_ string, o Options) error {
 		return &streamError{err}
 	}
 	return nil
+}
+
+func resume(string, Options) error {
+	_ = unix.Kill(-1, unix.SIGCONT)
+	return send(reply{})
 }
 
 // restore puts what pack wrote in the place of the folders' contents.

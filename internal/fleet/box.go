@@ -68,6 +68,8 @@ type Box struct {
 	// awake ends when it stops running.
 	awake context.Context
 	sleep context.CancelFunc
+	// keeping is set while its files are being kept, and is then closed.
+	keeping chan struct{}
 	// longest is the End that the policy's time limit allows. timer is for the End, or for the retention.
 	longest time.Time
 	timer   *time.Timer
@@ -90,17 +92,27 @@ func (b *Box) save() error {
 
 // Running gives the run, and a context that ends when it stops. It wakes a paused sandbox that has asked for that.
 func (b *Box) Running(ctx context.Context, mayWake bool) (*Run, context.Context, error) {
-	if s := b.State(); mayWake && s.Paused != nil && s.AutoResume && !s.Paused.FilesOnly {
-		if _, err := b.Connect(ctx, UsualTimeout, true, Size{}); err != nil {
-			return nil, nil, err
+	for {
+		b.mutex.Lock()
+		s, r, awake, keeping, err := b.state, b.run, b.awake, b.keeping, b.checkRunning()
+		b.mutex.Unlock()
+		switch {
+		case keeping != nil:
+			// What a request wrote now might not be kept.
+			select {
+			case <-keeping:
+			case <-ctx.Done():
+				return nil, nil, ctx.Err()
+			}
+		case mayWake && s.Cause == "" && s.Paused != nil && s.AutoResume && !s.Paused.FilesOnly:
+			if _, err := b.Connect(ctx, min(UsualTimeout, b.Tenant.LongestTimeout()), true, Size{}); err != nil {
+				return nil, nil, err
+			}
+			mayWake = false
+		default:
+			return r, awake, err
 		}
 	}
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	if err := b.checkRunning(); err != nil {
-		return nil, nil, err
-	}
-	return b.run, b.awake, nil
 }
 
 // checkRunning needs the mutex.
@@ -126,7 +138,12 @@ func (b *Box) wake(r *Run, timeout time.Duration) error {
 	b.longest, b.state.Paused = time.Now().Add(limit-min(limit/100, time.Minute)), nil
 	b.awake, b.sleep = context.WithCancel(context.Background())
 	b.setEnd(time.Now().Add(timeout))
-	return b.save()
+	err := b.save()
+	if err != nil {
+		// It must not go on naming the files of a pause.
+		_ = os.Remove(b.file())
+	}
+	return err
 }
 
 // setEnd needs the mutex.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -119,11 +118,16 @@ type builder struct {
 }
 
 func (b *builder) say(level, format string, args ...any) {
+	line := Line{time.Now().UTC(), level, text.Line(text.Clip(fmt.Sprintf(format, args...), longestLine))}
+	b.inMemory(func(build *Build) { build.Log = append(build.Log, line) })
+}
+
+// inMemory changes the build without storing it, unless its template has been deleted.
+func (b *builder) inMemory(edit func(*Build)) {
 	b.tenant.shelf.Lock()
 	defer b.tenant.shelf.Unlock()
-	if tp := b.tenant.templates[b.template]; tp != nil {
-		build := tp.build(b.id)
-		build.Log = append(build.Log, Line{time.Now().UTC(), level, text.Line(text.Clip(fmt.Sprintf(format, args...), longestLine))})
+	if tp := b.tenant.templates[b.template]; tp != nil && tp.build(b.id) != nil {
+		edit(tp.build(b.id))
 	}
 }
 
@@ -171,7 +175,10 @@ func (b *builder) carryOut(recipe Recipe) (built Origin, err error) {
 		return built, err
 	}
 	b.apply(built.Setup)
-	if err = b.run.startServices(ctx); err != nil {
+	if err = b.run.Thaw(); err == nil {
+		err = b.run.startServices(ctx)
+	}
+	if err != nil {
 		t.drop(built.Files)
 	}
 	return built, err
@@ -220,6 +227,9 @@ func (b *builder) conclude(built Origin, failure error) {
 	}
 	_, err := t.change(b.template, false, func(tp *Template) error {
 		build := tp.build(b.id)
+		if build == nil {
+			return NotFound("build", b.id)
+		}
 		if build.Updated = time.Now(); failure != nil {
 			build.Status, build.Step, build.Reason = Failed, b.step, reason
 			return nil //nolint:nilerr // The failure is what is stored.
@@ -235,19 +245,11 @@ func (b *builder) conclude(built Origin, failure error) {
 		b.conclude(built, err)
 		return
 	}
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		b.failInMemory(reason)
+	if err != nil {
+		// As on a full disk. Or else the client would wait for ever.
+		b.inMemory(func(build *Build) { build.Status, build.Reason = Failed, reason })
 	}
 	t.fleet.Log.Info("build ended", "key", t.Key().Name, "template", b.template, "build", b.id, "error", errors.Join(failure, err))
-}
-
-// failInMemory is for a full disk. Or else the client would wait for ever.
-func (b *builder) failInMemory(reason string) {
-	b.tenant.shelf.Lock()
-	defer b.tenant.shelf.Unlock()
-	if tp := b.tenant.templates[b.template]; tp != nil {
-		tp.build(b.id).Status, tp.build(b.id).Reason = Failed, reason
-	}
 }
 
 const cutShort = "the server stopped during the build; start it again"

@@ -18,9 +18,10 @@ const UsualTimeout = 5 * time.Minute
 
 // The limits of a wish.
 const (
-	mostTimeout  = 365 * 24 * time.Hour
-	mostMetadata = 64 << 10
-	mostEnv      = 512 << 10
+	mostTimeout   = 365 * 24 * time.Hour
+	mostMetadata  = 64 << 10
+	mostEnv       = 512 << 10
+	mostVariables = 1000
 	// longestVariable is the kernel's.
 	longestVariable = 128 << 10
 )
@@ -28,12 +29,17 @@ const (
 // newID gives a sandbox's name. Whoever knows it reaches the sandbox's public ports, so it cannot be guessed.
 func newID() string { return "i" + tenant.RandomHex(12) }
 
+// LongestTimeout is the key's time limit. While its policy has a mistake, each sandbox still has its own.
+func (t *Tenant) LongestTimeout() time.Duration {
+	p, _ := t.Ceiling()
+	return cmp.Or(p.Limits.Timeout, mostTimeout)
+}
+
 func (t *Tenant) checkTimeout(timeout time.Duration) error {
-	p, err := t.Ceiling()
-	if most := cmp.Or(p.Limits.Timeout, mostTimeout); err == nil && (timeout < 0 || timeout > most) {
+	if most := t.LongestTimeout(); timeout < 0 || timeout > most {
 		return Invalid("the timeout must be from 0 to %d seconds, which is this key's time limit", most/time.Second)
 	}
-	return err
+	return nil
 }
 
 func sizeOf(entries map[string]string) (size int) {
@@ -50,8 +56,8 @@ func CheckEnv(env map[string]string) error {
 			return Invalid("the variable %.40q needs a name without \"=\", no null byte, and at most %s", name, text.Size(longestVariable))
 		}
 	}
-	if sizeOf(env) > mostEnv {
-		return Invalid("variables can have %s in all", text.Size(mostEnv))
+	if sizeOf(env) > mostEnv || len(env) > mostVariables {
+		return Invalid("there can be %d variables, with %s in all", mostVariables, text.Size(mostEnv))
 	}
 	return nil
 }

@@ -64,12 +64,24 @@ func (b *Box) Pause(ctx context.Context, withMemory bool) error {
 	return b.pause(ctx, withMemory)
 }
 
-// keep needs changing.
-func (b *Box) keep(ctx context.Context) (*Run, Files, error) {
-	r, _, err := b.Running(ctx, false)
-	if err != nil {
-		return nil, Files{}, err
+// holdRequests needs changing. It has new requests wait until release is called.
+func (b *Box) holdRequests() (r *Run, release func(), err error) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if err := b.checkRunning(); err != nil {
+		return nil, nil, err
 	}
+	b.keeping = make(chan struct{})
+	return b.run, func() {
+		b.mutex.Lock()
+		defer b.mutex.Unlock()
+		close(b.keeping)
+		b.keeping = nil
+	}, nil
+}
+
+// keep leaves the run's commands stopped.
+func (b *Box) keep(ctx context.Context, r *Run) (Files, error) {
 	// A guest that packs its own files can take for ever.
 	const patience = 10 * time.Minute
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -78,32 +90,49 @@ func (b *Box) keep(ctx context.Context) (*Run, Files, error) {
 	if r.IsGone() {
 		// Its files were being cleared meanwhile.
 		b.Tenant.drop(kept)
-		return nil, Files{}, NotFound("sandbox", b.ID)
+		return Files{}, NotFound("sandbox", b.ID)
 	}
-	return r, kept, err
+	return kept, err
+}
+
+func (b *Box) thaw(r *Run) {
+	if err := r.Thaw(); err != nil && !r.EndsSoon() {
+		b.Tenant.fleet.Log.Error("a sandbox's commands may still be stopped", "sandbox", b.ID, "error", err)
+	}
 }
 
 // pause needs changing. After an error the sandbox runs on.
 func (b *Box) pause(ctx context.Context, withMemory bool) error {
-	r, kept, err := b.keep(ctx)
+	r, release, err := b.holdRequests()
 	if err != nil {
 		return err
 	}
+	defer release()
+	// First, so that no request under way is told of a success that is not kept.
 	b.mutex.Lock()
-	b.state.Paused = &Pause{Time: time.Now(), Files: kept, FilesOnly: !withMemory, HasMemory: true}
-	if err = b.save(); err != nil {
-		b.state.Paused = nil
-	} else {
-		b.sleep()
+	b.sleep()
+	b.mutex.Unlock()
+	// The time limit must not end it in the middle. If this fails, its End still does.
+	r.RestartClock()
+	kept, err := b.keep(ctx, r)
+	b.mutex.Lock()
+	if err == nil {
+		b.state.Paused = &Pause{Time: time.Now(), Files: kept, FilesOnly: !withMemory, HasMemory: true}
+		err = b.save()
+	}
+	if err == nil {
 		b.setTimer(b.state.Expires())
+	} else if b.state.Paused = nil; !r.IsGone() {
+		b.awake, b.sleep = context.WithCancel(context.Background())
 	}
 	b.mutex.Unlock()
 	switch {
 	case err != nil:
+		b.thaw(r)
 		b.Tenant.drop(kept)
 		return err
 	case withMemory:
-		r.Freeze(true)
+		r.Freeze()
 	default:
 		b.dropMemory()
 	}
@@ -145,9 +174,7 @@ func (b *Box) Connect(ctx context.Context, timeout time.Duration, withMemory boo
 		return false, Unsupported("changing the size of a sandbox whose processes live", "pause it, and connect without its memory")
 	case s.Paused == nil:
 		return false, nil
-	case r != nil && withMemory:
-		r.RestartClock()
-		r.Freeze(false)
+	case r != nil && withMemory && r.RestartClock() && r.Thaw() == nil && !r.IsGone():
 	default:
 		s.Origin.Size = Size{cmp.Or(size.CPUs, s.Origin.Size.CPUs), cmp.Or(size.MemoryMB, s.Origin.Size.MemoryMB)}
 		if r, err = b.reboot(ctx, s); err != nil {
@@ -159,8 +186,7 @@ func (b *Box) Connect(ctx context.Context, timeout time.Duration, withMemory boo
 	err = b.wake(r, timeout)
 	b.mutex.Unlock()
 	if err != nil {
-		// The stored state still names those files.
-		return true, err
+		b.Tenant.fleet.Log.Error("cannot note that a sandbox runs", "sandbox", b.ID, "error", err)
 	}
 	b.Tenant.drop(s.Paused.Files)
 	b.Tenant.fleet.Log.Info("sandbox resumed", "key", b.Tenant.Key().Name, "sandbox", b.ID, "run", r.Record.ID)

@@ -149,6 +149,12 @@ func (t *Tenant) tendPools() {
 	}
 	f.mutex.Unlock()
 	for _, p := range pools {
+		// The operator may have given that name to another image.
+		if p.origin.Files.ID == "" {
+			if now, _, err := t.resolve(p.origin.Template); err != nil || now.Files != p.origin.Files {
+				t.dropPools(func(other *pool) bool { return other == p })
+			}
+		}
 		t.fill(p)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/interpreter"
+	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
 // The templates that the SDKs ask for by default, and HostTemplate, which always means the host's toolchains.
@@ -41,6 +42,9 @@ func isShared(name string) bool { return name == BaseTemplate || name == interpr
 func (t *Tenant) resolveImage(typed string) (Origin, error) {
 	terms, name := t.terms.Load(), strings.TrimSuffix(strings.ToLower(typed), ":"+DefaultTag)
 	origin := Origin{Template: typed, Alias: typed, Setup: Setup{Kernel: name == interpreter.Template}}
+	if isShared(name) || name == HostTemplate {
+		origin.Template, origin.Alias = name, name
+	}
 	var candidates []string
 	switch {
 	case name == BaseTemplate:
@@ -59,6 +63,8 @@ func (t *Tenant) resolveImage(typed string) (Origin, error) {
 	switch {
 	case isShared(name) && terms.ceiling.Image != "":
 		return origin, Refuse(http.StatusNotFound, "the template %q was not found: the image that this key's policy names is not on the server", name)
+	case (isShared(name) || name == HostTemplate) && terms.ceiling.Isolation == policy.Docker:
+		return origin, Refuse(http.StatusNotFound, "the template %q was not found: the docker isolation needs an image, and the server has none of that name", name)
 	case (isShared(name) || name == HostTemplate) && terms.key.Host:
 		return origin, nil
 	case isShared(name):
@@ -79,7 +85,7 @@ func (t *Tenant) findImage(typed string, isOperators bool) (id string, found boo
 	}
 	images := t.fleet.Manager.Images()
 	if !isOperators {
-		name, found := images.Named(typed)
+		name, found := images.Named(typed, !isShared(typed))
 		return name.ID, found && !strings.Contains(name.Name, pinPrefix)
 	}
 	system, err := images.Open(typed)

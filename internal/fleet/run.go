@@ -226,12 +226,11 @@ func (r *Run) Setup() Setup {
 func (r *Run) own(env map[string]string, release func()) bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if r.IsGone() || !r.unowned {
+	if r.IsGone() || !r.unowned || !r.RestartClock() {
 		return false
 	}
 	r.setup.Env, r.unowned, r.release = merged(r.setup.Env, env), false, release
 	r.Interpreter.SetEnv(r.setup.Env)
-	r.RestartClock()
 	return true
 }
 

@@ -44,8 +44,14 @@ func (b *Box) Snapshot(ctx context.Context, typed string) (Template, string, err
 func (b *Box) asOrigin(ctx context.Context) (origin Origin, err error) {
 	b.changing.Lock()
 	defer b.changing.Unlock()
+	r, release, err := b.holdRequests()
+	if err != nil {
+		return origin, err
+	}
+	defer release()
+	defer b.thaw(r)
 	origin = b.State().Origin
-	_, origin.Files, err = b.keep(ctx)
+	origin.Files, err = b.keep(ctx, r)
 	return origin, err
 }
 

@@ -53,8 +53,8 @@ func (s Step) check() (err error) {
 			return errors.New("COPY needs a source, a target, the hash of an upload, and a mode, if any, in octal")
 		}
 	case "ENV":
-		if len(s.Args)%2 != 0 {
-			return errors.New("ENV takes pairs of a name and a value")
+		if len(s.Args)%2 != 0 || len(s.Args) > 2*mostVariables {
+			return fmt.Errorf("ENV takes up to %d pairs of a name and a value", mostVariables)
 		}
 	case "WORKDIR":
 	default:
@@ -95,10 +95,14 @@ func (b *builder) take(ctx context.Context, step Step, setup *Setup) (err error)
 			return err
 		}
 	case "ENV":
+		env := merged(setup.Env, nil)
 		for i := 0; i < len(step.Args); i += 2 {
-			setup.Env = merged(setup.Env, map[string]string{step.Args[i]: b.expand(step.Args[i+1], setup.Env)})
+			env[step.Args[i]] = b.expand(step.Args[i+1], env)
+			if err := CheckEnv(env); err != nil {
+				return err
+			}
 		}
-		return CheckEnv(setup.Env)
+		setup.Env = env
 	case "COPY":
 		target := inFolder(step.arg(1))
 		if strings.HasSuffix(step.arg(1), "/") {
@@ -128,13 +132,19 @@ func (b *builder) hint(mayBeReadOnly bool) string {
 	return "; note that only " + hostview.BareHome + " and /tmp can be written to, unless the base is an image and the isolation is container"
 }
 
-// expand replaces $NAME and ${NAME}, as a Dockerfile's ENV does.
+// expand replaces $NAME and ${NAME}, as a Dockerfile's ENV does. It stops doing so when the value is too long to be used.
 func (b *builder) expand(value string, env map[string]string) string {
+	size := 0
 	return os.Expand(value, func(name string) string {
-		if set, ok := env[name]; ok {
-			return set
+		if size > longestVariable {
+			return ""
 		}
-		return b.run.Getenv(name)
+		set, ok := env[name]
+		if !ok {
+			set = b.run.Getenv(name)
+		}
+		size += len(set)
+		return set
 	})
 }
 

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/tenant"
 )
@@ -16,10 +18,11 @@ import (
 const DefaultTag = "default"
 
 const (
-	mostTemplates = 1000
-	mostTags      = 100
-	// mostOldBuilds is how many builds with no tag are remembered. They keep no files.
-	mostOldBuilds = 10
+	mostTemplates  = 1000
+	mostTags       = 100
+	templateIDSize = 10
+	// mostOldBuilds is how many builds with no tag are remembered. They keep no files, and only the latest few their logs.
+	mostOldBuilds, mostOldLogs = 10, 2
 )
 
 // The states of a build.
@@ -75,9 +78,17 @@ func (t *Tenant) split(typed string) (name, tag string) {
 	return strings.TrimPrefix(name, strings.ToLower(t.Key().Name)+"/"), tag
 }
 
+// isID reports whether a word could be mistaken for a template's or a build's id.
+func isID(word string) bool {
+	digits, isTemplates := strings.CutPrefix(word, "t")
+	return isTemplates && len(digits) == 2*templateIDSize && strings.Trim(digits, "0123456789abcdef") == "" || uuid.Validate(word) == nil && len(word) == len(uuid.Nil.String())
+}
+
 func checkNames(names ...string) error {
 	for _, name := range names {
-		if !isWord(name) {
+		if isID(name) {
+			return Invalid("%q has the form of an id; choose another name or tag", name)
+		} else if !isWord(name) {
 			return Invalid("%.140q cannot be a template's name or tag: use up to 128 letters, digits, dots, dashes and underscores", name)
 		}
 	}
@@ -152,7 +163,7 @@ func (t *Tenant) change(name string, create bool, edit func(*Template) error) (T
 	defer func() { t.dropBuilt(freed) }()
 	t.shelf.Lock()
 	defer t.shelf.Unlock()
-	tp := Template{Version: version, ID: "t" + tenant.RandomHex(10), Name: name, Created: time.Now(), Tags: map[string]string{}}
+	tp := Template{Version: version, ID: "t" + tenant.RandomHex(templateIDSize), Name: name, Created: time.Now(), Tags: map[string]string{}}
 	switch old := t.find(name); {
 	case old != nil:
 		tp = old.clone()
@@ -184,6 +195,8 @@ func (tp *Template) prune() (freed []Files) {
 		}
 		if freed, b.Files, old = append(freed, b.Files), (Files{}), old+1; old > mostOldBuilds {
 			tp.Builds = slices.Delete(tp.Builds, i, i+1)
+		} else if old > mostOldLogs {
+			b.Log = nil
 		}
 	}
 	return freed

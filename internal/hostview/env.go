@@ -76,10 +76,16 @@ func Getenv(env []string, name string) string {
 
 // SetEnv gives env with some NAME=VALUE entries put in the place of earlier ones.
 func SetEnv(env []string, entries ...string) []string {
-	env = slices.Clone(env)
-	for _, entry := range entries {
-		name, _, _ := strings.Cut(entry, "=")
-		env = append(slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), entry)
+	nameOf := func(entry string) string { return entry[:max(strings.IndexByte(entry, '='), 0)] }
+	last := make(map[string]int, len(entries))
+	for i, entry := range entries {
+		last[nameOf(entry)] = i
 	}
-	return env
+	set := make([]string, 0, len(env)+len(entries))
+	for i, entry := range slices.Concat(env, entries) {
+		if at, named := last[nameOf(entry)]; !named || at == i-len(env) {
+			set = append(set, entry)
+		}
+	}
+	return set
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/image"
@@ -20,7 +21,12 @@ func (b *builder) addImage() {
 	if _, found := system.FindFile("/etc/nsswitch.conf"); !found {
 		b.Files["/etc/nsswitch.conf"] = nameServices
 	}
-	b.addAccounts(system.ReadFile("/etc/passwd"), system.ReadFile("/etc/group"))
+	users, groups := system.ReadFile("/etc/passwd"), system.ReadFile("/etc/group")
+	if b.Bare && !strings.Contains("\n"+users, "\nroot:") {
+		// For sudo.
+		users, groups = "root:x:0:0::/root:/bin/sh\n"+users, "root:x:0:\n"+groups
+	}
+	b.addAccounts(users, groups)
 	path := system.Getenv("PATH")
 	if b.addAgent(); len(b.Mounts) > 0 {
 		if program, err := exec.LookPath(b.Agent.Command); err == nil && filepath.IsAbs(program) {

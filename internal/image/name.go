@@ -89,8 +89,11 @@ func (e *MissingError) Error() string {
 	return fmt.Sprintf("there is no image %s; `paddock image pull %[1]s` gets it from a registry, and `paddock image import` from a file", typed)
 }
 
-// Named finds an image by a name, and never by an id.
-func (s Store) Named(typed string) (Name, bool) {
+// Named finds an image by a name, and never by an id. A search among the aliases reads every name in the store.
+func (s Store) Named(typed string, orAlias bool) (Name, bool) {
+	if name, err := loadName(s.nameFile(Spell(typed))); err == nil || !orAlias {
+		return name, err == nil
+	}
 	names, err := s.find(Spell(typed))
 	if err != nil {
 		return Name{}, false

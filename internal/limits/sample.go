@@ -1,6 +1,9 @@
 package limits
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,19 +36,21 @@ func heldBy(status []byte) int64 {
 	return Sum(status, "VmRSS:") << 10
 }
 
-// KillLargest does what the kernel would at a cgroup's limit, and reports whether there was a process to kill.
-func (m *KernelMeter) KillLargest() bool {
+// KillLargest frees some memory as the kernel would at a cgroup's limit, and reports whether there were processes that held it.
+func (m *KernelMeter) KillLargest(bytes int64) bool {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	var largest process
-	var most int64
+	held := map[process]int64{}
 	for _, p := range m.processes() {
-		if held := heldBy(p.read("status")); p.pid != 1 && held > most {
-			largest, most = p, held
+		if p.pid != 1 {
+			held[p] = heldBy(p.read("status"))
 		}
 	}
-	if most > 0 {
-		largest.signal(unix.SIGKILL)
+	for _, p := range slices.SortedFunc(maps.Keys(held), func(a, b process) int { return cmp.Compare(held[b], held[a]) }) {
+		if bytes > 0 {
+			p.signal(unix.SIGKILL)
+			bytes -= held[p]
+		}
 	}
-	return most > 0
+	return bytes <= 0
 }

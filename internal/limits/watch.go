@@ -98,6 +98,8 @@ type Watcher struct {
 	loops        sync.WaitGroup
 	rest         rest
 	sparesOthers atomic.Bool
+	// looksOver counts the latest looks in a row at which a watched memory limit was passed.
+	looksOver int
 	// pacing is held while the guest is paused or resumed. It guards pace.
 	pacing sync.Mutex
 	pace   *throttle
@@ -141,11 +143,16 @@ func (w *Watcher) Freeze(frozen bool) {
 	}
 }
 
-// RestartClock has the time limit count from now.
-func (w *Watcher) RestartClock() {
-	if w.timer != nil && w.timer.Stop() {
+// RestartClock has the time limit count from now, and reports whether that was in time.
+func (w *Watcher) RestartClock() bool {
+	if w.timer == nil {
+		return true
+	}
+	inTime := w.timer.Stop()
+	if inTime {
 		w.timer.Reset(w.limits.Timeout)
 	}
+	return inTime
 }
 
 func (w *Watcher) every(check func()) {
@@ -178,8 +185,11 @@ func (w *Watcher) checkProcesses() Usage {
 	if usage.RefusedFork {
 		w.record(Strike{Limit: control.Pids, Value: w.limits.Pids})
 	}
+	if w.looksOver++; !over(control.Memory, usage.Memory) {
+		w.looksOver = 0
+	}
 	switch {
-	case (usage.OutOfMemory || over(control.Memory, usage.Memory)) && !w.relieve(over(control.Memory, usage.Memory)):
+	case (usage.OutOfMemory || over(control.Memory, usage.Memory)) && !w.relieve(usage.Memory-w.limits.Memory):
 		w.Strike(control.Memory)
 	case over(control.Pids, usage.Tasks):
 		w.Strike(control.Pids)
@@ -191,12 +201,14 @@ func (w *Watcher) checkProcesses() Usage {
 	return usage
 }
 
-// SpareOthers has the memory limit end the largest process, and not the sandbox. The meter must be a KernelMeter.
+// SpareOthers has the memory limit end the largest processes, and not the sandbox. The meter must be a KernelMeter.
 func (w *Watcher) SpareOthers(spare bool) { w.sparesOthers.Store(spare) }
 
 // relieve reports whether the sandbox can go on after its memory limit has struck.
-func (w *Watcher) relieve(isOver bool) bool {
-	if !w.sparesOthers.Load() || isOver && !w.meter.(*KernelMeter).KillLargest() {
+func (w *Watcher) relieve(excess int64) bool {
+	// Without a cgroup, one that replaces what is killed would stay above its limit for good. What is killed takes a moment to go.
+	const mostLooksOver = 5
+	if !w.sparesOthers.Load() || w.looksOver > mostLooksOver || excess > 0 && !w.meter.(*KernelMeter).KillLargest(excess) {
 		return false
 	}
 	w.record(Strike{Limit: control.Memory, Value: w.limits.Memory})

@@ -184,7 +184,7 @@ func TestTheCanonicalTextHasEverySettingAndNoSecret(t *testing.T) {
 		"network.proxy = 'http://me:hunter2@proxy.test'", "network.proxy_key = '/k'", "network.ca = ['/ca']", "network.budget = [{requests = 1}]",
 		"network.rule = [{host = 'e.test', action = 'ask'}]", "secret = [{env = 'S', hosts = ['f.test'], command = 'echo hunter2'}]",
 		"commands.allow = ['git push']", "commands.ask = ['curl']", "commands.deny = ['wget']", "approval.timeout = '1m'", "approval.command = 'notify hunter2'",
-		"always = [{allow = 'command curl'}, {allow = 'command x', project = '/hunter2'}]", "record.trace = true", "record.stop_on = ['mining']",
+		"always = [{allow = 'command curl'}, {allow = 'command x', project = '/hunter2'}]", "scan.output = true", "record.trace = true", "record.stop_on = ['mining']",
 	}
 	whole := string(under(t, "", strings.Join(settings, "\n")).Canonical())
 	for _, key := range allKeys() {

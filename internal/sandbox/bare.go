@@ -83,11 +83,21 @@ func (s *Sandbox) Dial(port uint16) (net.Conn, error) { return channel.Dial(s.gu
 // Narrow replaces the client's own network rules. Connections that are open stay so.
 func (s *Sandbox) Narrow(egress *policy.Egress) { s.egress.Store(egress) }
 
-// Freeze stops all commands, or lets them go on.
-func (s *Sandbox) Freeze(frozen bool) { s.watcher.Freeze(frozen) }
+// Freeze keeps all commands stopped, whatever wakes them.
+func (s *Sandbox) Freeze() { s.watcher.Freeze(true) }
 
-// RestartClock is for a sandbox that has waited for its owner: the time limit counts from now.
-func (s *Sandbox) RestartClock() { s.watcher.RestartClock() }
+// Thaw undoes Pack and Freeze.
+func (s *Sandbox) Thaw() error {
+	if s.watcher.Freeze(false); s.Layered() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	return s.Errands().Resume(ctx)
+}
+
+// RestartClock is for a sandbox that has waited for its owner: the time limit counts from now, unless it has struck.
+func (s *Sandbox) RestartClock() bool { return s.watcher.RestartClock() }
 
 // Getenv gives a variable that all commands get.
 func (s *Sandbox) Getenv(name string) string { return hostview.Getenv(s.env, name) }
@@ -96,7 +106,7 @@ func (s *Sandbox) givenInOwnFolders() []string {
 	return slices.DeleteFunc(slices.Clone(s.given), func(path string) bool { return !files.WithinAny(ownFolders, path) })
 }
 
-// Pack writes a bare sandbox's files, while its commands are stopped: a layer if it is Layered, or else what Restore takes.
+// Pack writes a bare sandbox's files: a layer if it is Layered, or else what Restore takes. Its commands are stopped until Thaw.
 func (s *Sandbox) Pack(ctx context.Context, to io.Writer) error {
 	if !s.Layered() {
 		packed, err := s.Errands().Pack(ctx, ownFolders, s.givenInOwnFolders())
@@ -107,8 +117,7 @@ func (s *Sandbox) Pack(ctx context.Context, to io.Writer) error {
 		_, err = io.Copy(to, packed)
 		return err
 	}
-	s.Freeze(true)
-	defer s.Freeze(false)
+	s.Freeze()
 	packer := archive.NewPacker(to)
 	packer.Layer, packer.Unlock, packer.Amend = true, os.Geteuid() != 0, func(header *tar.Header) { header.Uid, header.Gid = 0, 0 }
 	return errors.Join(packer.AddTree(filepath.Join(s.scratch(), isolation.SystemFolder)), packer.Close())

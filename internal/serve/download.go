@@ -90,6 +90,10 @@ func download(w http.ResponseWriter, r *http.Request) error {
 	} {
 		w.Header().Set(name, value)
 	}
+	// Several would each start an errand, in a goroutine that outlives this one. A server may send the whole instead.
+	if strings.Contains(r.Header.Get("Range"), ",") {
+		r.Header.Del("Range")
+	}
 	if r.Header.Get("Range") != "" || r.Method == http.MethodHead {
 		http.ServeContent(w, r, "", time.Time{}, contents)
 		return nil

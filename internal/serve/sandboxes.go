@@ -19,9 +19,9 @@ type seconds struct {
 	Timeout *int64 `json:"timeout"`
 }
 
-func (s seconds) or(usual time.Duration) time.Duration {
+func (s seconds) or(c call, usual time.Duration) time.Duration {
 	if s.Timeout == nil {
-		return usual
+		return min(usual, c.tenant.LongestTimeout())
 	}
 	const most = math.MaxInt64 / int64(time.Second)
 	return time.Duration(max(-1, min(*s.Timeout, most))) * time.Second
@@ -89,7 +89,7 @@ func (s *server) create(c call) error {
 		usual = shortTimeout
 	}
 	box, err := s.creations.once(c, func() (*fleet.Box, error) {
-		return c.tenant.Create(c.Context(), asked.Template, fleet.Size(asked.size), asked.or(usual), wish)
+		return c.tenant.Create(c.Context(), asked.Template, fleet.Size(asked.size), asked.or(c, usual), wish)
 	})
 	if err != nil {
 		return err
@@ -181,7 +181,7 @@ func (s *server) connect(c call, box *fleet.Box) error {
 	if err := c.decode(&asked); err != nil {
 		return err
 	}
-	resumed, err := box.Connect(c.Context(), asked.or(fleet.UsualTimeout), !isFalse(asked.Memory), fleet.Size(asked.size))
+	resumed, err := box.Connect(c.Context(), asked.or(c, fleet.UsualTimeout), !isFalse(asked.Memory), fleet.Size(asked.size))
 	switch {
 	case err != nil:
 		return err
@@ -196,7 +196,7 @@ func setTimeout(c call, box *fleet.Box) error {
 	if err := c.decode(&asked); err != nil {
 		return err
 	}
-	return done(c.w, box.SetTimeout(asked.or(-1)))
+	return done(c.w, box.SetTimeout(asked.or(c, -1)))
 }
 
 func pause(c call, box *fleet.Box) error {
@@ -230,7 +230,7 @@ func (s *server) fork(c call, box *fleet.Box) error {
 	if err := c.decode(&asked); err != nil {
 		return err
 	}
-	forks, err := box.Fork(c.Context(), asked.Count, asked.or(shortTimeout))
+	forks, err := box.Fork(c.Context(), asked.Count, asked.or(c, shortTimeout))
 	if err != nil {
 		return err
 	}
