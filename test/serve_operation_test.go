@@ -41,7 +41,7 @@ func TestEachIsolationServes(t *testing.T) {
 		b := s.create("base", `"network":{"allowOut":["ok.test"],"denyOut":["0.0.0.0/0"]}`, `"timeout":1000`)
 		b.daemon("POST", "/files?path=www/index.html", "the page").is(200)
 		b.exec(`whoami; sudo whoami; pwd; curl -fs http://ok.test/; ! curl -fs http://other.test/; echo kept > /tmp/file`).prints("user", "root", "/home/user", "hello from ok.test/")
-		b.begin("busybox httpd -f -p 8000 -h www")
+		b.begin("python3 -m http.server -d www 8000")
 		page := func() reply { return b.send("GET", "/", "", "E2b-Sandbox-Id", b.id, "E2b-Sandbox-Port", "8000") }
 		l.eventually(func() bool { return page().body == "the page" }, "the port")
 		s.call("GET /sandboxes/"+b.id+"/metrics").is(200, "memUsed")

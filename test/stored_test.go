@@ -106,3 +106,21 @@ func TestWhatTheFirstReleaseWithARecordStoredStillVerifies(t *testing.T) {
 		l.equal("the questions after an answer of always", len(l.logged("--kind", "ask")), 0)
 	})
 }
+
+// testdata/stored/3 is the first release's serve folder. Its key made a template with a folder and a variable, a
+// sandbox of that, and a snapshot, each of which added a line to one file; the sandbox then added one more, and was paused.
+func TestWhatTheFirstServerStoredStillOpens(t *testing.T) {
+	t.Parallel()
+	w := ordinaryWorld(t)
+	w.sh(`umask 077; mkdir -p ` + stateFolder)
+	w.restore("3")
+	s := w.serve("--pool", "0").as("e2b_f81a928dd95711f21584774a028a23cae5524e55")
+	s.create("built:v1").exec("cat file; echo $A").prints("built", "built")
+	s.create("taken").exec("cat file; echo $B").prints("built", "taken", "own")
+	const id = "i9a2881d3d5d9767c13803824"
+	s.call("GET /sandboxes/"+id).is(200, `"state":"paused"`, `"kind":"stored"`, `"allowPublicTraffic":false`, `"memoryMB":256`)
+	resumed := box{served: s, id: id, token: s.call("POST /v2/sandboxes/" + id + "/connect").is(201).field("envdAccessToken")}
+	resumed.exec("cat file; echo $A $B").prints("built", "taken", "paused", "built own")
+	s.call("POST /v2/sandboxes", `{"templateID":"base"}`).is(429, "3 sandboxes")
+	s.call("GET /paddock/v1/sandboxes/4352aa2a-3a95-40c1-8e3e-230b662d668c").is(200, `"ended"`)
+}
