@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -62,6 +63,9 @@ func Start(ctx context.Context, o Options) (*Sandbox, error) {
 	s := &Sandbox{ended: make(chan struct{})}
 	if s.program, err = filepath.Abs(program); err == nil {
 		s.dir, err = filepath.Abs(o.Dir)
+	}
+	if err == nil {
+		_, err = os.Stat(s.dir)
 	}
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err

@@ -9,8 +9,14 @@ import (
 
 func TestTheFirstKeyIsShownOnceAndStoredAsAHash(t *testing.T) {
 	eachUser(t, func(w *world) {
+		// A server that cannot work says so, and uses up no key.
+		for flag, says := range map[string]string{
+			"--read=/nothing": "does not exist", "--secret=UNSET=a.test": "UNSET", "--image=nothing": "no image", "--domain=https://a.test": "write a name", "--pool=-1": "--pool is",
+		} {
+			w.paddock("serve", "--listen", "127.0.0.1:0", flag).exits(1).says(says)
+		}
 		s := w.serve()
-		s.create("base").exec("whoami").prints("user")
+		w.paddock("exec", s.create("base").id, "sh", "-c", "whoami; pwd").prints("user", "/home/user")
 		s.as("").call("GET /v2/sandboxes").is(401, "E2B_API_KEY")
 		s.as(s.key + "0").call("GET /v2/sandboxes").is(401)
 		w.paddock("serve", "--listen", "127.0.0.1:0").exits(1).says("another `paddock serve`")

@@ -78,8 +78,10 @@ func addGrantFlags(set *pflag.FlagSet, g *tenant.Grant) {
 // checkGrant finds now what would fail each of the key's sandboxes.
 func (s invocation) checkGrant(g tenant.Grant, flags []tenant.Flag) error {
 	const mostPool, most = 1000, 1_000_000
-	if g.Sandboxes < 0 || g.Sandboxes > most || g.Rate < 1 || g.Rate > most || g.Pool < 0 || g.Pool > mostPool || g.Storage < 0 {
-		return fmt.Errorf("--sandboxes is from 0 and --rate from 1 to %d, and --pool from 0 to %d", most, mostPool)
+	for flag, n := range map[string]struct{ value, least, most int }{"sandboxes": {g.Sandboxes, 0, most}, "rate": {g.Rate, 1, most}, "pool": {g.Pool, 0, mostPool}} {
+		if n.value < n.least || n.value > n.most {
+			return fmt.Errorf("--%s is from %d to %d", flag, n.least, n.most)
+		}
 	}
 	if len(g.Warm) > 0 && g.Pool == 0 {
 		return errors.New("--warm needs a --pool of 1 or more")

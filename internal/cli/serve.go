@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/agent"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/tenant"
+	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
 func newServe() *cobra.Command {
@@ -31,6 +33,9 @@ func newServe() *cobra.Command {
 		}
 		if request.Capacity < 0 || request.Drain < 0 || keepDays < 0 || keepDays > 36_500 {
 			return errors.New("--max-sandboxes, --drain and --keep-records cannot be negative, nor the last more than 36500")
+		}
+		if _, err := policy.ParseHost(request.Domain); request.Domain != "" && (err != nil || strings.ContainsAny(request.Domain, "*/")) {
+			return fmt.Errorf("--domain %s: write a name, and the port unless it is the usual one, as in sandbox.example.com:8443", text.Line(request.Domain))
 		}
 		request.KeepRecords = time.Duration(keepDays) * 24 * time.Hour
 		if err := s.checkGrant(request.First, s.typedFlags(run)); err != nil {

@@ -94,6 +94,10 @@ func setMetadata(path string, metadata map[string]string) (err error) {
 
 func stat(path string, _ Options) error {
 	entry, err := describe(path)
+	if errors.Is(err, unix.ENOTDIR) {
+		// Below a file there is nothing.
+		err = &os.PathError{Op: "stat", Path: path, Err: unix.ENOENT}
+	}
 	if err != nil {
 		return err
 	}

@@ -22,8 +22,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/control"
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/tenant"
 )
 
@@ -90,14 +94,43 @@ func Open(config Config) (*Fleet, error) {
 	return f, nil
 }
 
-// Start comes when the first key is stored.
-func (f *Fleet) Start() error {
-	f.retireLeftovers()
-	if err := f.loadKeys(); err != nil {
+// Try boots one sandbox as the first key would, so that a mistake in its policy shows now, and not to each client.
+func (f *Fleet) Try() error {
+	p, err := f.First.Ceiling(f.Manager, f.Flags)
+	// An engine's image may be added later.
+	if err != nil || p.Isolation == policy.Docker && p.Image == "" {
 		return err
 	}
+	box, err := f.Manager.Create(sandbox.Options{Policy: p, Command: []string{"serve"}, Bare: &sandbox.Bare{Client: "a trial"}})
+	if err != nil {
+		return err
+	}
+	for _, warning := range box.Warnings {
+		f.Log.Warn(warning)
+	}
+	for _, name := range []control.Name{control.Memory, control.Pids, control.CPUs} {
+		if box.Grades[name] == control.Watched {
+			f.Log.Warn("this limit is only watched, and a workload can pass it for a moment", "limit", name, "why", box.WhyWatched(name))
+		}
+	}
+	box.Abort(state.Stopped)
+	_, err = box.Close(channel.Exited{}, nil)
+	return errors.Join(err, f.retire(box.Record, false))
+}
+
+// Start comes when the first key is stored. Its error tells of keys that cannot be used; the others can.
+func (f *Fleet) Start() error {
+	f.retireLeftovers()
+	err := f.loadKeys()
+	for _, t := range f.Tenants() {
+		for _, name := range t.Key().Warm {
+			if _, _, err := t.resolve(name); err != nil {
+				f.Log.Warn("a template gets its pool when it is there", "key", t.Key().Name, "error", err)
+			}
+		}
+	}
 	f.work.Go(f.doChores)
-	return nil
+	return err
 }
 
 // doChores does what no request sets off.

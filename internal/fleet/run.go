@@ -25,8 +25,8 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
-// readyPatience is how long a template's ready command may keep failing.
-const readyPatience = 2 * time.Minute
+// readyPatience is how long a template's ready command may keep failing, and missingPatience how long for want of a program.
+const readyPatience, missingPatience = 2 * time.Minute, 3 * time.Second
 
 // Root is the other user that a client can name.
 const Root = "root"
@@ -173,10 +173,11 @@ func (r *Run) startServices(ctx context.Context) error {
 		service = started
 		go feed.Drain(context.Background(), said.take) //nolint:errcheck // It ends with the sandbox.
 	}
-	for pause := 10 * time.Millisecond; setup.Ready != ""; pause = min(2*pause, time.Second) {
+	for pause, began := 10*time.Millisecond, time.Now(); setup.Ready != ""; pause = min(2*pause, time.Second) {
+		var complaint tail
 		check, feed, err := r.shell("", setup.Ready)
 		if err == nil {
-			err = feed.Drain(ctx, func(job.Output) {})
+			err = feed.Drain(ctx, complaint.take)
 		}
 		switch {
 		case service != nil && service.Ended() && service.Exited.Status != 0:
@@ -185,6 +186,8 @@ func (r *Run) startServices(ctx context.Context) error {
 			return conflict("the template's ready command did not succeed in %v; its start command said: %s", readyPatience, said.String())
 		case err != nil || check.Exited.Status == 0:
 			return err
+		case strings.Contains(complaint.String(), "command not found") && time.Since(began) > missingPatience:
+			return conflict("the template's ready command needs a program that the template lacks: %s", complaint.String())
 		}
 		time.Sleep(pause)
 	}

@@ -40,8 +40,10 @@ type Context struct {
 	language  language
 	isDefault bool
 	removed   atomic.Bool
-	kernel    atomic.Pointer[kernel]
-	turn      chan struct{}
+	// lost says that the state has gone, and that no client has been told.
+	lost   atomic.Bool
+	kernel atomic.Pointer[kernel]
+	turn   chan struct{}
 }
 
 type kernel struct {
@@ -51,6 +53,8 @@ type kernel struct {
 	runs    int
 	// lasting has what it has been told of the sandbox's variables.
 	lasting map[string]string
+	// dead is closed when its last output has been told.
+	dead chan struct{}
 	// ended gets a value when both streams have had their end.
 	ended chan struct{}
 
@@ -83,6 +87,7 @@ func (c *Context) Warm(ctx context.Context) error {
 // Restart drops the state, and cuts a run short.
 func (c *Context) Restart(ctx context.Context) error {
 	c.end()
+	c.lost.Store(false)
 	return c.Warm(ctx)
 }
 
@@ -96,8 +101,10 @@ func (c *Context) end() {
 func (c *Context) running(ctx context.Context) (*kernel, error) {
 	if k := c.kernel.Load(); k != nil && !k.Ended() {
 		return k, nil
+	} else if k != nil && k.runs > 0 {
+		c.lost.Store(true)
 	}
-	k := &kernel{ended: make(chan struct{}, 1), lasting: c.owner.lasting()}
+	k := &kernel{dead: make(chan struct{}), ended: make(chan struct{}, 1), lasting: c.owner.lasting()}
 	spec := job.Spec{Args: append([]string{"/bin/sh", "-c", `exec "$@" 3<&0 </dev/null`, "kernel"}, c.language.args...), Dir: c.Dir, Input: true}
 	for name, value := range k.lasting {
 		spec.Env = append(spec.Env, name+"="+value)
@@ -123,7 +130,7 @@ func (c *Context) running(ctx context.Context) (*kernel, error) {
 	case <-k.ended:
 		k.setTell(nil)
 		return k, nil
-	case <-k.Done:
+	case <-k.dead:
 		k.setTell(nil)
 		lines := strings.Split(strings.TrimSpace(said), "\n")
 		return nil, errors.Join(k.Err, &StartError{c.Language, lines[len(lines)-1]})
@@ -140,6 +147,7 @@ func (k *kernel) setTell(tell func(Event)) {
 }
 
 func (k *kernel) listen(feed *job.Feed, mark string) {
+	defer close(k.dead)
 	streams := map[job.Source]*stream{job.Stdout: {name: "stdout", mark: []byte(mark)}, job.Stderr: {name: "stderr", mark: []byte(mark)}}
 	ends := map[job.Source]bool{}
 	_ = feed.Drain(context.Background(), func(output job.Output) {
@@ -181,6 +189,9 @@ func (c *Context) Run(ctx context.Context, code string, env map[string]string, t
 	}
 	k.lasting, k.runs = lasting, k.runs+1
 	tell(Event{Type: "number_of_executions", Count: k.runs})
+	if c.lost.Swap(false) {
+		tell(Event{Type: "stderr", Text: "paddock: the last kernel has died or did not answer an interrupt; this one is new, and has none of its state\n", Timestamp: time.Now().UTC()})
+	}
 	k.setTell(tell)
 	defer k.setTell(nil)
 	if err := k.Send(ctx, c.language.encode(r)); ctx.Err() != nil && err != nil {
@@ -191,8 +202,8 @@ func (c *Context) Run(ctx context.Context, code string, env map[string]string, t
 	select {
 	case <-k.ended:
 		return nil
-	case <-k.Done:
-		if k.Err == nil {
+	case <-k.dead:
+		if c.kernel.CompareAndSwap(k, nil); k.Err == nil {
 			tell(k.obituary())
 		}
 		return k.Err
@@ -223,9 +234,10 @@ func (c *Context) interrupt(k *kernel) {
 		case <-again.C:
 		case <-k.ended:
 			return
-		case <-k.Done:
+		case <-k.dead:
 			return
 		case <-giveUp:
+			c.lost.Store(true)
 			c.end()
 			return
 		}

@@ -21,6 +21,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 PIECE_SIZE = 3500
+# Past these, a value is shown without its data.
+MOST_ITEMS, LARGEST_DATA = 1_000_000, 16 << 20
 FORMS = {
     "text/plain": "text",
     "text/html": "html",
@@ -85,6 +87,9 @@ class Events:
                 event[FORMS[form]] = plain(value)
             else:
                 event.setdefault("extra", {})[form] = plain(value)
+        for form in ("json", "data", "chart"):
+            if len(json.dumps(event.get(form))) > LARGEST_DATA:
+                del event[form]
         self.send(event)
 
     def end(self) -> None:
@@ -102,9 +107,9 @@ def is_a(value: object, module: str, name: str) -> bool:
 def further_forms(value: Any, describe_chart: Callable[[Any], Bundle]) -> Bundle:
     if type(value) is str:
         return {"text/plain": value}
-    if type(value) in (list, dict):
+    if type(value) in (list, dict) and len(value) <= MOST_ITEMS:
         return {"application/json": plain(value)}
-    if is_a(value, "pandas", "DataFrame"):
+    if is_a(value, "pandas", "DataFrame") and value.size <= MOST_ITEMS:
         return {"paddock/data": value.to_dict(orient="list")}
     if is_a(value, "matplotlib.figure", "Figure"):
         return {"paddock/chart": describe_chart(value)}
@@ -115,6 +120,9 @@ def make_shell(events: Events, describe_chart: Callable[[Any], Bundle]) -> Inter
     class Formatter(DisplayFormatter):
         def format(self, obj: Any, include: Any = None, exclude: Any = None) -> tuple[Bundle, Bundle]:
             bundle, metadata = super().format(obj, include, exclude)
+            # An empty one would stand before the picture that the client looks for.
+            if is_a(obj, "matplotlib.figure", "Figure") and not obj.get_axes() and list(bundle) == ["text/plain"]:
+                return {}, {}
             # These are extras, and a value that has none is still shown.
             with contextlib.suppress(Exception):
                 bundle.update(further_forms(obj, describe_chart) if bundle else {})

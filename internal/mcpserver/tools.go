@@ -101,6 +101,9 @@ func runCommand(ctx context.Context, s *session, in commandInput, r *reply) erro
 
 // relative gives a path of the project from its top, which also holds where the sandbox has it elsewhere.
 func (s *session) relative(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		path = s.Getenv("HOME") + path[1:]
+	}
 	if rest, ok := files.Below(s.Project, filepath.Clean(path)); ok {
 		return rest
 	}

@@ -76,6 +76,10 @@ func (s *Sandbox) serveClient(client channel.Conversation) {
 	if request.Command == nil {
 		return
 	}
+	if s.options.Bare != nil {
+		// The host's folder means nothing there.
+		request.Command.Dir = ""
+	}
 	process, err := s.Start(*request.Command)
 	if err != nil {
 		failure := &channel.Failure{Status: channel.StatusSetupFailed, Reason: text.Raw(err.Error())}

@@ -28,6 +28,14 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.busy.Add(-1)
 	}()
 	id, port, forSandbox := s.addressee(r)
+	if r.URL.Path == "/files" && r.URL.Query().Has("signature") && (!forSandbox || port == daemonPort) {
+		// The signature is all its authority, so any page may use it.
+		w.Header().Set("Access-Control-Allow-Origin", "*")
+		if w.Header().Set("Access-Control-Allow-Headers", "*"); r.Method == http.MethodOptions {
+			reply.WriteHeader(http.StatusNoContent)
+			return
+		}
+	}
 	switch {
 	case forSandbox:
 		s.serveSandbox(reply, r, s.fleet.Find(id), port)
@@ -76,7 +84,7 @@ type visitKey struct{}
 func visitOf(ctx context.Context) visit { return ctx.Value(visitKey{}).(visit) }
 
 // errGone is a 502, since a 404 would read as a missing file. The SDKs look for the words.
-var errGone = fleet.Refuse(http.StatusBadGateway, "the sandbox was not found; it has ended, or is paused")
+var errGone = fleet.Refuse(http.StatusBadGateway, "the sandbox was not found; it is paused, or has ended, as at its timeout or its disk limit; /paddock/v1/sandboxes/ID says why")
 
 func (s *server) serveSandbox(w *recorder, r *http.Request, box *fleet.Box, port uint16) {
 	if w.route = "sandbox"; box == nil {

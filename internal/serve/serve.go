@@ -56,6 +56,9 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := s.fleet.Try(); err != nil {
+		return err
+	}
 	// Only now, so that a secret is not made by a server that fails before it has told it.
 	secret, err := s.storeFirstKey(handed.Secret != "")
 	if err != nil {

@@ -46,6 +46,8 @@ async def plot(client):
     _, (read,) = await call(client, "read_file", path="chart.png")
     assert shown[:4] == read[:4] == b"\x89PNG"
     assert "NameError" in (await call(client, "run_code", True, code="x", restart=True))[0]
+    await call(client, "write_file", path="~/own", content="")
+    await call(client, "run_command", command="test -e ~/own")
     text, _ = await call(client, "run_command", command="seq 1000000")
     assert len(text) < 70_000 and "left out" in text and text.endswith("1000000\n")
     assert "withheld" in (await call(client, "read_file", True, path="leak.txt", offset=12))[0]

@@ -77,6 +77,7 @@ test("files, watches and signed URLs", async () => {
   const form = new FormData();
   form.append("file", new Blob(["signed"]));
   assert.equal((await fetch(await box.uploadUrl("up"), { method: "POST", body: form })).status, 200);
+  assert.equal((await fetch(await box.uploadUrl("up"), { method: "OPTIONS" })).headers.get("access-control-allow-origin"), "*");
   assert.equal(await (await fetch(await box.downloadUrl("up", { useSignatureExpiration: 100 }))).text(), "signed");
 });
 

@@ -25,6 +25,9 @@ def test_upload_a_csv_sum_it_draw_a_chart_and_download_it(box):
         assert execution.error is None
         return execution.results[0].chart
 
+    large = box.run_code("pd.DataFrame({'a': range(2_000_000)})").results[0]
+    assert large.html and not large.data
+    assert chart("plt.figure()\ntotals.plot()").type == "line"
     assert chart("plt.plot([1, 2], [3, 4], label='up')").elements[0].points == [(1, 3), (2, 4)]
     assert chart("plt.plot(pd.date_range('2020-01-01', periods=2), [3, 4])").x_scale == "datetime"
     assert chart("plt.scatter([1], [2])").type == "scatter"
@@ -106,3 +109,6 @@ def test_contexts_restarts_and_a_kernel_that_dies(box):
     assert box.run_code("x").text == "1"
     assert box.run_code("import os\nos._exit(3)").error.name == "KernelDied"
     assert box.run_code("1 + 1").text == "2"
+    with pytest.raises(e2b.TimeoutException):
+        box.run_code("import signal, time\nsignal.signal(2, signal.SIG_IGN)\ntime.sleep(100)", timeout=1)
+    assert "none of its state" in box.run_code("1").logs.stderr[0]

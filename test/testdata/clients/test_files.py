@@ -41,7 +41,7 @@ def test_folders(box):
     assert (box.files.exists("a/b"), box.files.read("/tmp/far/away/c")) == (False, "123")
     box.files.remove("/tmp/far")
     box.files.remove("/tmp/far")
-    assert not box.files.exists("/tmp/far")
+    assert not box.files.exists("/tmp/far") and not box.files.exists("/etc/passwd/below")
     with pytest.raises(e2b.NotFoundException):
         box.files.list("nothing")
 

@@ -58,5 +58,7 @@ def test_a_failed_build_says_why_and_is_not_used(sdk, name):
         sdk.Sandbox.create(name + "-failed")
     with pytest.raises(e2b.BuildException, match="start command ended with status 4: broken"):
         sdk.Template.build(e2b.Template().from_base_image().set_start_cmd("echo broken; exit 4", "false"), name + "-failed")
+    with pytest.raises(e2b.BuildException, match="lacks.*nothing"):
+        sdk.Template.build(e2b.Template().from_base_image().set_start_cmd("sleep 100", 'test -n "$(nothing)"'), name + "-failed")
     with pytest.raises(e2b.BuildException, match="cannot pull"):
         sdk.Template.build(e2b.Template().from_image("127.0.0.1:9/nothing"), name + "-failed")
