@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // eachSystem runs a test on the host's toolchains, whose files the guest packs, and on an image, whose files the host does.
@@ -60,5 +61,22 @@ func TestASandboxPausesAtAShortTimeLimitAndWakesAgain(t *testing.T) {
 		b.exec("head -c 100000000 /dev/zero > big; echo kept > file").exits(0)
 		w.eventually(func() bool { return s.call("GET /sandboxes/"+b.id).is(200).field("state") == "paused" }, "the pause")
 		b.exec("cat file").prints("kept")
+	})
+}
+
+func TestAKernelThatIsBusyAtAPauseKeepsItsState(t *testing.T) {
+	eachUser(t, func(w *world) {
+		s := w.serve()
+		b := s.create("base")
+		const slowToStop = `x=kept; sh -c 'trap \"\" INT; touch begun; until test -e go; do sleep 0.05; done'`
+		busy := b.request("POST", "/execute", strings.NewReader(`{"language":"bash","code":"`+slowToStop+`"}`), b.headers("E2b-Sandbox-Port", "49999")...)
+		defer busy.Body.Close()
+		b.exec("until test -e begun; do sleep 0.02; done").exits(0)
+		s.call("POST /sandboxes/" + b.id + "/pause").is(204)
+		// Longer than a kernel has to answer an interrupt.
+		time.Sleep(7 * time.Second)
+		s.call("POST /v2/sandboxes/" + b.id + "/connect").is(201)
+		b.daemon("POST", "/files?path=go", "").is(200)
+		b.daemon("POST", "/execute", `{"language":"bash","code":"echo $x"}`, "E2b-Sandbox-Port", "49999").is(200, "kept")
 	})
 }

@@ -33,7 +33,7 @@ type Packer struct {
 	Amend func(*tar.Header)
 	// Layer asks for a layer of an image, which any program can read: its marks are names, and its files are whole.
 	Layer bool
-	// Unlock lets it change the mode of what the owner may not read, after it has noted that.
+	// Unlock lets it change the mode of what the owner may not read, while it reads that.
 	Unlock bool
 	// linked has the first path of each file with several.
 	linked map[[2]uint64]string
@@ -76,6 +76,7 @@ func (p *Packer) add(root *os.Root, name string) error {
 	}
 	if mode := info.Mode(); p.Unlock && (mode.IsDir() && mode&0o500 != 0o500 || mode.IsRegular() && mode&0o400 == 0) {
 		_ = root.Chmod(name, mode|0o500)
+		defer root.Chmod(name, mode) //nolint:errcheck // It fails only where the first did.
 	}
 	switch mode := info.Mode(); {
 	case mode.IsDir():

@@ -11,7 +11,9 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
@@ -70,8 +72,14 @@ func (c Client) open(ctx context.Context, verb, path string, o Options, input io
 		return nil, err
 	}
 	stdin, stdout, stderr := process.Streams[0], process.Streams[1], process.Streams[2]
-	ctx, cancel := context.WithCancelCause(ctx)
+	// A write that has all its input gets a moment to finish, since it would leave half a file.
+	const finishing = 5 * time.Second
+	var grace atomic.Int64
+	callers := ctx
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(callers))
+	unlink := context.AfterFunc(callers, func() { time.AfterFunc(time.Duration(grace.Load()), func() { cancel(context.Cause(callers)) }) })
 	context.AfterFunc(ctx, func() {
+		unlink()
 		process.Control(channel.Control{Kill: true})
 		channel.CloseAll(process.Streams[1:])
 	})
@@ -96,6 +104,13 @@ func (c Client) open(ctx context.Context, verb, path string, o Options, input io
 			cancel(source.err)
 			return nil, source.err
 		}
+	}
+	if verb == "write" {
+		grace.Store(int64(finishing))
+	}
+	if callers.Err() != nil {
+		cancel(context.Cause(callers))
+		return nil, context.Cause(callers)
 	}
 	_ = stdin.Close()
 	return s, nil

@@ -190,6 +190,9 @@ func (b *Box) SetTimeout(timeout time.Duration) error {
 	if err := b.Tenant.checkTimeout(timeout); err != nil {
 		return err
 	}
+	// Or else a pause under way would undo it.
+	b.changing.Lock()
+	defer b.changing.Unlock()
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	err := b.checkRunning()

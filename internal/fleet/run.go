@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"os"
@@ -216,6 +217,18 @@ func (t *tail) String() string {
 
 func (r *Run) shell(user, script string) (*job.Job, *job.Feed, error) {
 	return r.Exec(context.Background(), user, job.Spec{Args: []string{r.Shell(), "-l", "-c", script}})
+}
+
+// Pack is the sandbox's, and tells the interpreter.
+func (r *Run) Pack(ctx context.Context, to io.Writer) error {
+	r.Interpreter.Stopped.Store(true)
+	return r.Sandbox.Pack(ctx, to)
+}
+
+// Thaw is the sandbox's, and tells the interpreter.
+func (r *Run) Thaw() error {
+	defer r.Interpreter.Stopped.Store(false)
+	return r.Sandbox.Thaw()
 }
 
 // Setup gives what its commands get, the client's variables included.

@@ -66,7 +66,11 @@ type kernel struct {
 func (c *Context) take(ctx context.Context) error {
 	select {
 	case c.turn <- struct{}{}:
-		return nil
+		err := ctx.Err()
+		if err != nil {
+			c.release()
+		}
+		return err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -175,7 +179,8 @@ func (c *Context) Run(ctx context.Context, code string, env map[string]string, t
 	if err := c.take(ctx); err != nil {
 		return err
 	}
-	defer c.release()
+	release := c.release
+	defer func() { release() }()
 	k, err := c.running(ctx)
 	if err != nil {
 		return err
@@ -195,7 +200,8 @@ func (c *Context) Run(ctx context.Context, code string, env map[string]string, t
 	k.setTell(tell)
 	defer k.setTell(nil)
 	if err := k.Send(ctx, c.language.encode(r)); ctx.Err() != nil && err != nil {
-		// It has half a request.
+		// It may have half a request.
+		c.lost.Store(true)
 		c.end()
 		return err
 	}
@@ -208,7 +214,8 @@ func (c *Context) Run(ctx context.Context, code string, env map[string]string, t
 		}
 		return k.Err
 	case <-ctx.Done():
-		c.interrupt(k)
+		// The client does not wait for that, and the next run does.
+		release = func() { go c.interrupt(k) }
 		return ctx.Err()
 	}
 }
@@ -224,22 +231,25 @@ func (k *kernel) obituary() Event {
 	return failure("KernelDied", "the kernel ended "+why+"; its state is lost, and the next run starts a new one")
 }
 
+// interrupt ends the turn of a run.
 func (c *Context) interrupt(k *kernel) {
+	defer c.release()
 	// Again and again, since the code may not have begun.
-	again, giveUp := time.NewTicker(interruptPatience/5), time.After(interruptPatience)
-	defer again.Stop()
-	for {
+	for waited := time.Duration(0); waited < interruptPatience; {
+		if !c.owner.Stopped.Load() {
+			waited += time.Second
+		}
 		k.Control(channel.Control{Signal: unix.SIGINT})
 		select {
-		case <-again.C:
+		case <-time.After(time.Second):
 		case <-k.ended:
 			return
 		case <-k.dead:
 			return
-		case <-giveUp:
-			c.lost.Store(true)
-			c.end()
-			return
 		}
+	}
+	if c.kernel.Load() == k {
+		c.lost.Store(true)
+		c.end()
 	}
 }

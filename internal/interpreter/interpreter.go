@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/paddock-sandbox/paddock/internal/errand"
 )
@@ -33,6 +34,9 @@ var (
 
 // Interpreter is one sandbox's contexts.
 type Interpreter struct {
+	// Stopped is to be set while the sandbox's processes are, when no kernel can answer an interrupt.
+	Stopped atomic.Bool
+
 	box errand.Runner
 	dir string
 

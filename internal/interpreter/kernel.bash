@@ -15,7 +15,8 @@ trap : INT
 paddock_end
 while IFS= read -r -d '' -u 97 paddock_words && IFS= read -r -d '' -u 97 paddock_code; do
 	trap 'return 130 2>/dev/null' INT
-	eval "$paddock_words source /dev/fd/96" 96<<<"$paddock_code" 97<&- 98>&- 99>&-
+	# shellcheck disable=SC2043 # A stray break or continue in the code must not reach the kernel's own loop.
+	for _ in once; do eval "$paddock_words source /dev/fd/96" 96<<<"$paddock_code" 97<&- 98>&- 99>&-; done
 	{
 		paddock_status=$?
 		trap : INT

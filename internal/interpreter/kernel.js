@@ -27,19 +27,32 @@ function send(mark, event, write = writers[0]) {
   }
 }
 
+/** @param {string} code */
+function compiles(code) {
+  try {
+    new vm.Script(`async () => {\n${code}\n}`);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /**
- * Turns the import statements that start a line into calls, since a console has none.
+ * Turns awaited imports, and import statements that start a line, into calls, since a console has neither.
  * @param {string} code
  */
 function withoutImports(code) {
-  const statement = /^import\s+(?:([\w$]+)\s*,?\s*)?(?:\*\s*as\s+([\w$]+)\s*|\{([^}]*)\}\s*)?(?:from\s*)?("[^"\n]+"|'[^'\n]+');?/gm;
-  return code
-    .replace(statement, (_, byDefault, whole, named, from) => {
-      const names = [byDefault && `default: ${byDefault}`, named && named.replace(/\s+as\s+/g, ": ")].filter(Boolean).join(", ");
-      const loaded = `await paddockImport(${from})`;
-      return (whole ? `const ${whole} = ${loaded}; ` : "") + `const {${names}} = ${loaded};`;
-    })
-    .replace(/\bawait\s+import\(/g, "await paddockImport(");
+  const imports = /\bawait\s+import\(|^import\s+(?:([\w$]+)\s*,?\s*)?(?:\*\s*as\s+([\w$]+)\s*|\{([^}]*)\}\s*)?(?:from\s*)?("[^"\n]+"|'[^'\n]+');?/gm;
+  /** @param {number} place Only in a string or a comment can an @ stand there. */
+  const isText = (place) => compiles(code.replace(imports, (found, _a, _b, _c, from, at) => (at === place ? "@" : "") + (from ? ";" : found)));
+  return code.replace(imports, (found, byDefault, whole, named, from, at) => {
+    if (isText(at)) {
+      return found;
+    }
+    const names = [byDefault && `default: ${byDefault}`, named && named.replace(/\s+as\s+/g, ": ")].filter(Boolean).join(", ");
+    const loaded = `await paddockImport(${from})`;
+    return from ? (whole ? `const ${whole} = ${loaded}; ` : "") + `const {${names}} = ${loaded};` : "await paddockImport(";
+  });
 }
 
 /**

@@ -11,6 +11,7 @@ import os
 import signal
 import site
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -65,6 +66,7 @@ class Events:
 
     def __init__(self, mark: str) -> None:
         self.mark, self.streams, self.pid = mark, [os.dup(1), os.dup(2)], os.getpid()
+        self.failed = False
 
     def send(self, event: Bundle, stream: int = 0) -> None:
         for printed in (sys.stdout, sys.stderr):
@@ -92,7 +94,12 @@ class Events:
                 del event[form]
         self.send(event)
 
+    def error(self, error: BaseException, trace: str) -> None:
+        self.failed = True
+        self.send({"type": "error", "name": type(error).__name__, "value": str(error), "traceback": trace})
+
     def end(self) -> None:
+        self.failed = False
         # The code has forked, and this is the child.
         if os.getpid() != self.pid:
             os._exit(0)
@@ -156,7 +163,7 @@ def make_shell(events: Events, describe_chart: Callable[[Any], Bundle]) -> Inter
             raise SystemExit
 
         def _showtraceback(self, etype: Any, evalue: Any, stb: list[str]) -> None:
-            events.send({"type": "error", "name": etype.__name__, "value": str(evalue), "traceback": "\n".join(stb)})
+            events.error(evalue if isinstance(evalue, BaseException) else etype(), "\n".join(stb))
 
     config = Config()
     config.HistoryManager.enabled = False
@@ -209,7 +216,10 @@ def serve(requests: IO[bytes], mark: str, charts_source: str) -> None:
         with variables(request["env"] or {}), contextlib.suppress(KeyboardInterrupt):
             try:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
-                shell.run_cell(request["code"], store_history=True)
+                outcome = shell.run_cell(request["code"], store_history=True)
+                # IPython only prints some, such as a group of exceptions or an unknown magic.
+                if (error := outcome.error_before_exec or outcome.error_in_exec) and not events.failed:
+                    events.error(error, "".join(traceback.format_exception(type(error), error, error.__traceback__)))
             finally:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
         events.end()

@@ -36,15 +36,20 @@ func heldBy(status []byte) int64 {
 	return Sum(status, "VmRSS:") << 10
 }
 
-// KillLargest frees some memory as the kernel would at a cgroup's limit, and reports whether there were processes that held it.
-func (m *KernelMeter) KillLargest(bytes int64) bool {
+// KillLargest frees some memory as the kernel would at a cgroup's limit.
+func (m *KernelMeter) KillLargest(bytes int64) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	held := map[process]int64{}
+	held, total := map[process]int64{}, int64(0)
 	for _, p := range m.processes() {
 		if p.pid != 1 {
 			held[p] = heldBy(p.read("status"))
+			total += held[p]
 		}
+	}
+	// The hog has gone, or the memory is in files. The next looks tell which.
+	if total < bytes {
+		return
 	}
 	for _, p := range slices.SortedFunc(maps.Keys(held), func(a, b process) int { return cmp.Compare(held[b], held[a]) }) {
 		if bytes > 0 {
@@ -52,5 +57,4 @@ func (m *KernelMeter) KillLargest(bytes int64) bool {
 			bytes -= held[p]
 		}
 	}
-	return bytes <= 0
 }

@@ -143,6 +143,18 @@ func (w *Watcher) Freeze(frozen bool) {
 	}
 }
 
+// Unthrottled does some work while the watcher has no process stopped. One that is stopped meanwhile, it will not continue.
+func (w *Watcher) Unthrottled(work func()) {
+	w.pacing.Lock()
+	w.pace.lifted, w.pace.paused = true, false
+	w.meter.Resume()
+	w.pacing.Unlock()
+	work()
+	w.pacing.Lock()
+	defer w.pacing.Unlock()
+	w.pace.lifted = false
+}
+
 // RestartClock has the time limit count from now, and reports whether that was in time.
 func (w *Watcher) RestartClock() bool {
 	if w.timer == nil {
@@ -208,8 +220,11 @@ func (w *Watcher) SpareOthers(spare bool) { w.sparesOthers.Store(spare) }
 func (w *Watcher) relieve(excess int64) bool {
 	// Without a cgroup, one that replaces what is killed would stay above its limit for good. What is killed takes a moment to go.
 	const mostLooksOver = 5
-	if !w.sparesOthers.Load() || w.looksOver > mostLooksOver || excess > 0 && !w.meter.(*KernelMeter).KillLargest(excess) {
+	if !w.sparesOthers.Load() || w.looksOver > mostLooksOver {
 		return false
+	}
+	if excess > 0 {
+		w.meter.(*KernelMeter).KillLargest(excess)
 	}
 	w.record(Strike{Limit: control.Memory, Value: w.limits.Memory})
 	return true

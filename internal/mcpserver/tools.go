@@ -130,7 +130,7 @@ func runCode(ctx context.Context, s *session, in codeInput, r *reply) error {
 	err = kernel.Run(ctx, in.Code, nil, func(e interpreter.Event) {
 		switch e.Type {
 		case "error":
-			r.fail("%s", cmp.Or(e.Traceback, e.Name+": "+e.Value))
+			r.fail("%s: %s\n%s", e.Name, e.Value, e.Traceback)
 		case "result":
 			if picture, err := base64.StdEncoding.DecodeString(cmp.Or(e.PNG, e.JPEG)); err != nil || !r.show(picture) {
 				r.print(e.Text + "\n")

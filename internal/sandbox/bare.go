@@ -109,7 +109,9 @@ func (s *Sandbox) givenInOwnFolders() []string {
 // Pack writes a bare sandbox's files: a layer if it is Layered, or else what Restore takes. Its commands are stopped until Thaw.
 func (s *Sandbox) Pack(ctx context.Context, to io.Writer) error {
 	if !s.Layered() {
-		packed, err := s.Errands().Pack(ctx, ownFolders, s.givenInOwnFolders())
+		var packed *errand.Stream
+		var err error
+		s.watcher.Unthrottled(func() { packed, err = s.Errands().Pack(ctx, ownFolders, s.givenInOwnFolders()) })
 		if err != nil {
 			return err
 		}

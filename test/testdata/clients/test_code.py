@@ -48,6 +48,7 @@ def test_output_results_and_errors(box):
     error = box.run_code("def f():\n    1 / 0\nf()").error
     assert (error.name, error.value, "1 / 0" in error.traceback) == ("ZeroDivisionError", "division by zero", True)
     assert [box.run_code(code).error.name for code in ("def (", "input()")] == ["SyntaxError", "EOFError"]
+    assert [box.run_code(code).error.name for code in ("%nothing", "raise ExceptionGroup('a', [OSError()])")] == ["UsageError", "ExceptionGroup"]
     assert len("".join(box.run_code("print('é' * 1_000_000)").logs.stdout)) == 1_000_001
 
 
@@ -85,10 +86,13 @@ def test_javascript_and_bash(box):
         return box.run_code(code, language="javascript")
 
     assert js("import path, { join as glue } from 'node:path'\nglue(path.sep, require('os').type())").text == "/Linux"
+    source = '\nimport React from "react";\nawait import("x")'
+    assert js(f"import 'node:os'\nconst os = await import('node:os');\nos.type() + `{source}`").text == "Linux" + source
     assert js("({a: [1]})").results[0].json == {"a": [1]}
     assert (js("null.x").error.name, js("(").error.name, js("throw 'up'").error.value) == ("TypeError", "SyntaxError", "up")
     failed = box.run_code("echo out; echo err >&2; false", language="bash")
     assert (failed.logs.stdout, failed.logs.stderr, failed.error.value) == (["out\n"], ["err\n"], "1")
+    assert [box.run_code(code, language="bash").error for code in ("x=1; continue", "break", "test $x = 1")] == [None] * 3
     with pytest.raises(e2b.SandboxException, match="python, javascript and bash"):
         box.run_code("1", language="r")
 

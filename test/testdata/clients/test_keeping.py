@@ -74,8 +74,9 @@ def test_a_snapshot_has_the_files_and_no_process(sdk, box):
 
 
 def test_forks_go_their_own_ways(box):
-    box.commands.run(FILL)
+    box.commands.run(FILL + "; touch locked; chmod 0 locked")
     first, second = box.fork(count=2, timeout=100)
+    assert out(box, "stat -c %a locked") == "0"
     first.files.write("a/b/file", "first\n")
     assert (out(first, "cat a/link"), out(second, LOOK), out(box, LOOK)) == ("first", FILLED, FILLED)
     assert out(second, "echo $E2B_SANDBOX_ID") == second.sandbox_id
