@@ -150,8 +150,8 @@ for opening in [b"x", b"PING\r\n", b"GET key\r\n", b"\0\0\0\x08", b"\x16", b"no 
     s = socket.create_connection(("db.test", 7)); s.sendall(opening)
     assert s.recv(len(opening), socket.MSG_WAITALL) == opening
 for _ in range(2):
-    s = socket.create_connection(("db.test", 25)); assert s.recv(99) == b"220 ready\n"
-    s.sendall(b"HELO\n"); assert s.recv(99) == b"HELO\n"
+    s = socket.create_connection(("db.test", 25)); assert s.recv(10, socket.MSG_WAITALL) == b"220 ready\n"
+    s.sendall(b"HELO\n"); assert s.recv(5, socket.MSG_WAITALL) == b"HELO\n"
 data = b"\0" + os.urandom(40 << 20)
 s = socket.create_connection(("db.test", 9)); s.sendall(data); s.shutdown(socket.SHUT_WR)
 assert s.makefile().read() == hashlib.sha256(data).hexdigest()

@@ -178,6 +178,10 @@ func awaitBytes(conn net.Conn) (size int, err error) {
 		}
 		if size, _, err = unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK); size == 0 && err == nil {
 			err = io.EOF
+		} else if err == nil {
+			// They have come just now. Or else the first would travel alone, which a simple client takes for the whole.
+			waiting, _ := unix.IoctlGetInt(int(fd), unix.SIOCINQ)
+			size = max(size, waiting)
 		}
 		return !errors.Is(err, unix.EAGAIN)
 	})
