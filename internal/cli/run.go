@@ -19,6 +19,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/stdio"
+	"github.com/paddock-sandbox/paddock/internal/tenant"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
@@ -143,10 +144,8 @@ func (s invocation) options(flags *runFlags, args []string) (sandbox.Options, er
 	}
 	sources := s.PolicySources(s.Project)
 	sources.Named = flags.policies
-	for _, typed := range flags.settings {
-		if err := sources.Flags.Add(typed.key, typed.flag, typed.value, policy.Places{Home: s.Host.Home, Base: s.Folder}); err != nil {
-			return options, err
-		}
+	if err := tenant.AddFlags(&sources, s.typedFlags(flags)); err != nil {
+		return options, err
 	}
 	return s.withPolicy(options, sources, flags.agent)
 }

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -10,7 +9,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -145,14 +143,13 @@ func (t *Tenant) Box(id string) (*Box, error) {
 	return nil, NotFound("sandbox", id)
 }
 
-// Boxes gives all of those, the newest first.
+// Boxes gives all of those, in no order.
 func (t *Tenant) Boxes() (states []State) {
 	for _, box := range t.fleet.Boxes() {
 		if box.Tenant == t {
 			states = append(states, box.State())
 		}
 	}
-	slices.SortFunc(states, func(a, b State) int { return cmp.Or(b.Started.Compare(a.Started), strings.Compare(b.ID, a.ID)) })
 	return states
 }
 

@@ -20,10 +20,12 @@ const (
 	bareTools = isolation.OwnFolder + "/bin"
 )
 
+const keepPath = `[ -z "$` + PathVariable + `" ] || export PATH="$` + PathVariable + `"` + "\n"
+
+// AptSettings are for a root that cannot become another user: apt checks that it has.
 const (
-	keepPath = `[ -z "$` + PathVariable + `" ] || export PATH="$` + PathVariable + `"` + "\n"
-	// Apt checks that it has become another user.
-	aptStaysRoot = "APT::Sandbox::User \"root\";\n"
+	AptSettings     = "APT::Sandbox::User \"root\";\n"
+	AptSettingsFile = "/etc/apt/apt.conf.d/00paddock"
 )
 
 // makeBare comes before the policy's variables, so that those win.
@@ -37,8 +39,8 @@ func (b *builder) makeBare() {
 	}
 	if b.Request.Image != nil {
 		b.Files["/etc/profile.d/00paddock.sh"] = keepPath
-		if _, hasApt := b.Request.Image.Find("/etc/apt/apt.conf.d"); hasApt {
-			b.Files["/etc/apt/apt.conf.d/00paddock"] = aptStaysRoot
+		if _, hasApt := b.Request.Image.Find(filepath.Dir(AptSettingsFile)); hasApt {
+			b.Files[AptSettingsFile] = AptSettings
 		}
 	}
 	if b.Request.Writable {

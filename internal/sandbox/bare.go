@@ -63,7 +63,7 @@ func (s *Sandbox) prepareBare(plain bool) (isolation.Filesystem, error) {
 		s.given = append(s.given, mount.Target)
 	}
 	// With no roots, nothing on the host looks for changes.
-	s.Workspace.Mode, s.Workspace.Ready, s.Warnings = policy.Copy, time.Time{}, view.Warnings
+	s.Workspace.Mode, s.Warnings = policy.Copy, view.Warnings
 	s.env, s.disk = hostview.SetEnv(view.Env, append(s.networkEnv(), "PADDOCK_SANDBOX="+s.ID)...), limits.NewDisk([]string{scratch}, nil)
 	return view.Filesystem, err
 }

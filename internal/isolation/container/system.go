@@ -32,9 +32,6 @@ const (
 	systemUpper = isolation.SystemFolder
 )
 
-// aptSettings is for a root that cannot become another user: apt checks that it has.
-const aptSettings, aptSettingsFile = "APT::Sandbox::User \"root\";\n", "/etc/apt/apt.conf.d/00paddock"
-
 // layered is the part of a layout for such a root. Relative paths are in the staging folder.
 type layered struct {
 	// Root is the overlay's folder.
@@ -197,13 +194,13 @@ func (p *planner) addRoot() (err error) {
 	if l.Root, err = p.addOverlay(root, upper); err != nil || !l.Writable {
 		return err
 	}
-	hasApt := files.IsFolder(filepath.Dir(aptSettingsFile))
+	hasApt := files.IsFolder(filepath.Dir(hostview.AptSettingsFile))
 	if system != nil {
-		_, hasApt = system.Find(filepath.Dir(aptSettingsFile))
+		_, hasApt = system.Find(filepath.Dir(hostview.AptSettingsFile))
 	}
-	if hasApt && !p.manyIDs && !p.filesystem.Writable {
+	if hasApt && !p.manyIDs {
 		p.Files = maps.Clone(p.Files)
-		p.Files[aptSettingsFile] = aptSettings
+		p.Files[hostview.AptSettingsFile] = hostview.AptSettings
 	}
 	if system != nil && p.manyIDs {
 		l.Owners, err = p.ownersToSet()
