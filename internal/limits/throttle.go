@@ -9,10 +9,10 @@ import (
 
 // throttle holds rates that the kernel does not, by pausing the sandbox while it is in debt.
 type throttle struct {
-	meter                  Meter
-	cpu, io                budget
-	last                   time.Time
-	paused, frozen, lifted bool
+	meter             Meter
+	cpu, io           budget
+	last, liftedUntil time.Time
+	paused, frozen    bool
 }
 
 // budget earns rate units a second. A zero rate is no limit.
@@ -36,7 +36,7 @@ func (t *throttle) adjust(usage Usage) {
 	elapsed := time.Since(t.last)
 	t.last = t.last.Add(elapsed)
 	cpuDebt, ioDebt := t.cpu.inDebt(elapsed, int64(usage.CPUTime)), t.io.inDebt(elapsed, usage.DiskIO)
-	held := (cpuDebt || ioDebt) && !t.lifted || t.frozen
+	held := (cpuDebt || ioDebt) && t.last.After(t.liftedUntil) || t.frozen
 	if held {
 		// Again at every look: a process may have been born, or woken, since the last.
 		t.meter.Pause()

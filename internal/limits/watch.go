@@ -143,16 +143,18 @@ func (w *Watcher) Freeze(frozen bool) {
 	}
 }
 
-// Unthrottled does some work while the watcher has no process stopped. One that is stopped meanwhile, it will not continue.
+// Unthrottled does some short work while the watcher has no process stopped. One that is stopped meanwhile, it will not continue.
 func (w *Watcher) Unthrottled(work func()) {
+	// The guest can drag the work out, and must not be rid of its limits for that long.
+	const longest = 2 * time.Second
 	w.pacing.Lock()
-	w.pace.lifted, w.pace.paused = true, false
+	w.pace.liftedUntil, w.pace.paused = time.Now().Add(longest), false
 	w.meter.Resume()
 	w.pacing.Unlock()
 	work()
 	w.pacing.Lock()
 	defer w.pacing.Unlock()
-	w.pace.lifted = false
+	w.pace.liftedUntil = time.Time{}
 }
 
 // RestartClock has the time limit count from now, and reports whether that was in time.

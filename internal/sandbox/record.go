@@ -26,6 +26,8 @@ type recording struct {
 	log      *audit.Log
 	redactor *audit.Redactor
 	key      *audit.Key
+	// base is read before any command runs, since in a direct workspace those can write to git's files.
+	base string
 	// findings are what was read back from the kernel.
 	findings []control.Finding
 	// stoppedByFlag is set once a flag has ended the guest.
@@ -46,10 +48,11 @@ func (s *Sandbox) openRecord() (err error) {
 	}
 	s.redactor = audit.NewRedactor(s.secretValues()...)
 	folders := s.manager.folders(s.ID)
+	s.base = s.Workspace.BaseCommit(folders)
 	s.log, err = audit.Create(folders.Sandbox, audit.Event{
 		Kind: audit.Start, Sandbox: s.ID, Name: s.Name, Dir: text.Raw(s.Project), Args: s.Command, By: s.startedBy(),
 		Isolation: s.Isolation, Workspace: string(s.Workspace.Mode), Image: s.imageDigest(),
-		Commit: s.BaseCommit(), Policy: string(s.options.Policy.Canonical()),
+		Commit: s.base, Policy: string(s.options.Policy.Canonical()),
 	}, audit.Options{Redactor: s.redactor, IsModel: s.isModel, Flagged: s.stopOnFlag})
 	return err
 }
@@ -158,7 +161,7 @@ func (s *Sandbox) RecordWithheld(path, reason string) {
 }
 
 // BaseCommit gives the commit that the project was at, if it has one.
-func (s *Sandbox) BaseCommit() string { return s.Workspace.BaseCommit(s.manager.folders(s.ID)) }
+func (s *Sandbox) BaseCommit() string { return s.base }
 
 func (s *Sandbox) recordStrike(strike limits.Strike) {
 	s.log.Add(audit.Event{Kind: audit.Limit, Name: string(strike.Limit), Reason: strike.String()})
