@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/files"
@@ -69,7 +71,14 @@ func (s *Sandbox) serveInside(client channel.Conversation) {
 
 // DialInside reaches the supervisor of the sandbox that this process runs in.
 func DialInside() (channel.Conversation, error) {
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: channel.InsideSocket})
+	const patience = 10 * time.Second
+	address, began := &net.UnixAddr{Net: "unix", Name: channel.InsideSocket}, time.Now()
+	conn, err := net.DialUnix("unix", nil, address)
+	// Go's connect does not wait for room among the clients that are not served yet.
+	for errors.Is(err, syscall.EAGAIN) && time.Since(began) < patience {
+		time.Sleep(5 * time.Millisecond)
+		conn, err = net.DialUnix("unix", nil, address)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the sandbox's supervisor, as from a network namespace of a program's own: %w", errors.Unwrap(err))
 	}
