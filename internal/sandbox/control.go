@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -105,15 +106,32 @@ func (m *Manager) dial(record state.Record) (*net.UnixConn, error) {
 	return conn, nil
 }
 
-// wake continues a supervisor that was suspended, and would otherwise never answer.
-func wake(conn *net.UnixConn) {
+// keepAwake continues a supervisor that was suspended, and would otherwise never answer. It does so
+// over and over until done is called, since the supervisor may only be on its way to stopping.
+func keepAwake(conn *net.UnixConn) (done func()) {
+	var supervisor *os.Process
 	if raw, err := conn.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && peer.Pid > 0 {
-				_ = unix.Kill(int(peer.Pid), unix.SIGCONT)
+				supervisor, _ = os.FindProcess(int(peer.Pid))
 			}
 		})
 	}
+	if supervisor == nil {
+		return func() {}
+	}
+	finished := make(chan struct{})
+	go func() {
+		defer func() { _ = supervisor.Release() }()
+		for supervisor.Signal(unix.SIGCONT) == nil {
+			select {
+			case <-finished:
+				return
+			case <-time.After(200 * time.Millisecond):
+			}
+		}
+	}()
+	return func() { close(finished) }
 }
 
 // Exec runs a command in a sandbox that another process supervises.
@@ -131,7 +149,7 @@ func (m *Manager) Stop(record state.Record) error {
 	if err != nil {
 		return err
 	}
-	wake(conn)
+	defer keepAwake(conn)()
 	if err := errors.Join(channel.FromConn(conn).Send(channel.Request{Stop: true}), conn.Close()); err != nil {
 		return err
 	}
