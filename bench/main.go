@@ -74,7 +74,7 @@ func (b *bench) run(names []string) (err error) {
 		// Copied, as a package manager installs the peers: the linker leaves its output in the page
 		// cache in small pieces, which cost each start more faults.
 		if err := shell(".", fmt.Sprintf("CGO_ENABLED=0 go build -o %s.new ./cmd/paddock; dd if=%[1]s.new of=%[1]s bs=4M; chmod 755 %[1]s\n"+
-			"CGO_ENABLED=0 go build -o %[1]s-companion ./cmd/paddock-companion", b.paddock)); err != nil {
+			"CGO_ENABLED=0 go build -o %[1]s-companion ./cmd/paddock-companion; CGO_ENABLED=0 go build -o %[1]s-server ./cmd/paddock-server", b.paddock)); err != nil {
 			return err
 		}
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
-// binFolder holds paddock, its companion, and the probe that tests run inside a sandbox. Any user can read it.
+// binFolder holds paddock, its companions, and the probe that tests run inside a sandbox. Any user can read it.
 var binFolder string
 
 func TestMain(m *testing.M) {
@@ -95,8 +95,8 @@ func build() (err error) {
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)
 	}
-	for _, path := range []string{binFolder, filepath.Join(binFolder, "paddock"), filepath.Join(binFolder, "paddock-companion"), filepath.Join(binFolder, "probe")} {
-		if err := os.Chmod(path, 0o755); err != nil {
+	for _, name := range append(files.List(binFolder), ".") {
+		if err := os.Chmod(filepath.Join(binFolder, name), 0o755); err != nil {
 			return err
 		}
 	}

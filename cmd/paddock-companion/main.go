@@ -14,18 +14,13 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/isolation/microvm/attend"
 	"github.com/paddock-sandbox/paddock/internal/isolation/wasm"
 	"github.com/paddock-sandbox/paddock/internal/isolation/wasm/engine"
-	"github.com/paddock-sandbox/paddock/internal/mcpserver"
 	"github.com/paddock-sandbox/paddock/internal/scan"
 	"github.com/paddock-sandbox/paddock/internal/scan/secrets"
-	"github.com/paddock-sandbox/paddock/internal/serve"
-	"github.com/paddock-sandbox/paddock/internal/tenant"
 )
 
 func main() {
 	err := companion.Dispatch(os.Args[1:], map[string]func([]string) error{
 		scan.SecretsCommand:     findSecrets,
-		tenant.ServeCommand:     serve.Command,
-		tenant.MCPCommand:       mcpserver.Command,
 		image.Command:           command.Run,
 		wasm.CompileCommand:     engine.Compile,
 		wasm.RunCommand:         engine.Run,

@@ -63,7 +63,7 @@ type classifier struct {
 	reasons map[string]string
 	// gitTrusted are the paths that git is set up to run or to read as configuration.
 	gitTrusted []string
-	// linked maps what the host's links with trusted names lead to, and the companion's place, to the reason.
+	// linked maps what the host's links with trusted names lead to, and the companions' places, to the reason.
 	linked map[string]string
 	// heads holds the folders in which the guest put a file named HEAD.
 	heads map[string]bool
@@ -166,8 +166,10 @@ func newClassifier(s *Set, repos []gitrepo.Repo, user gitrepo.User) classifier {
 			follow(filepath.Join(s.Roots[0], name), reason)
 		}
 	}
-	if path, err := companion.Path(); err == nil {
-		c.linked[path] = heldOwn
+	for _, program := range []string{companion.Name, companion.Server} {
+		if path, err := companion.Path(program); err == nil {
+			c.linked[path] = heldOwn
+		}
 	}
 	for _, repo := range repos {
 		hooks := user.Hooks(repo)

@@ -13,13 +13,13 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/tenant"
 )
 
-// becomeCompanion has the companion take this process's place. It returns only if that fails.
-func becomeCompanion(subcommand string, request any, env []string) error {
+// becomeCompanion has a companion take this process's place. It returns only if that fails.
+func becomeCompanion(program, subcommand string, request any, env []string) error {
 	encoded, err := json.Marshal(request)
 	if err != nil {
 		return err
 	}
-	command, err := companion.Command(subcommand, string(encoded))
+	command, err := companion.CommandOf(program, subcommand, string(encoded))
 	if err != nil {
 		return fmt.Errorf("%w; %s", err, companion.Fix)
 	}
@@ -33,13 +33,13 @@ func (s invocation) typedFlags(run *runFlags) (flags []tenant.Flag) {
 	return flags
 }
 
-// becomeServer is becomeCompanion for one that supervises sandboxes.
+// becomeServer is becomeCompanion for the one that listens.
 func (s invocation) becomeServer(subcommand string, request any, run *runFlags) error {
 	flags, err := json.Marshal(s.typedFlags(run))
 	if err != nil {
 		return err
 	}
-	return becomeCompanion(subcommand, request, hostview.SetEnv(os.Environ(), tenant.FlagsVariable+"="+string(flags)))
+	return becomeCompanion(companion.Server, subcommand, request, hostview.SetEnv(os.Environ(), tenant.FlagsVariable+"="+string(flags)))
 }
 
 func addTLSFlags(set *pflag.FlagSet, listening *tenant.Listening) {

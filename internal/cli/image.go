@@ -12,6 +12,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"github.com/paddock-sandbox/paddock/internal/companion"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/hostview"
 	"github.com/paddock-sandbox/paddock/internal/image"
@@ -63,7 +64,7 @@ func (s invocation) handOver(f *imageFlags) (err error) {
 	if s.Host.CheckProject(s.Project) == nil {
 		env = hostview.SetEnv(env, "PATH="+files.PathOutside(s.Project))
 	}
-	return becomeCompanion(image.Command, f.Request, env)
+	return becomeCompanion(companion.Name, image.Command, f.Request, env)
 }
 
 func (s invocation) absolute(path string) string {

@@ -1,5 +1,4 @@
-// Package companion joins paddock to paddock-companion, the program beside it that holds
-// whatever would make every start slower.
+// Package companion joins paddock to the two programs beside it, which hold whatever would make every start slower.
 package companion
 
 import (
@@ -20,10 +19,11 @@ import (
 )
 
 const (
-	// Name is the companion's file name.
-	Name = "paddock-companion"
-	// Fix is what to do when it cannot be used.
-	Fix = "install both programs of one release in one folder, as `go install ./cmd/...` does"
+	// Name is the companion's file name. Server is a second companion, since a run may wait for the first, and the servers' libraries load slowly.
+	Name   = "paddock-companion"
+	Server = "paddock-server"
+	// Fix is what to do when one cannot be used.
+	Fix = "install all programs of one release in one folder, as `go install ./cmd/...` does"
 	// protocol is the first argument of every call. Raise it when what any subcommand reads or writes changes.
 	protocol = "--protocol=1"
 	greeting = Name + " " + protocol + "\n"
@@ -31,22 +31,27 @@ const (
 	patience = time.Minute
 )
 
-// Path gives where the companion belongs: beside the running program, with links resolved. PATH has no say.
-func Path() (string, error) {
+// Path gives where a companion belongs: beside the running program, with links resolved. PATH has no say.
+func Path(program string) (string, error) {
 	self, err := os.Executable()
-	return filepath.Join(filepath.Dir(self), Name), err
+	return filepath.Join(filepath.Dir(self), program), err
 }
 
 // IsInside reports whether this is the program that a sandbox is given, which comes alone.
 func IsInside() bool {
-	path, _ := Path()
+	path, _ := Path(Name)
 	return filepath.Dir(path) == isolation.OwnFolder
 }
 
 // Command prepares a subcommand, with no environment and outside the project. A companion that
 // speaks another protocol refuses to run it.
 func Command(subcommand string, args ...string) (*exec.Cmd, error) {
-	path, err := Path()
+	return CommandOf(Name, subcommand, args...)
+}
+
+// CommandOf is Command for either companion.
+func CommandOf(program, subcommand string, args ...string) (*exec.Cmd, error) {
+	path, err := Path(program)
 	if err != nil {
 		return nil, err
 	}

@@ -61,15 +61,6 @@ func Say(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "paddock: "+text.Block(fmt.Sprintf(format, args...)))
 }
 
-// Exit ends the program as paddock would, after a command that users know as its own.
-func Exit(err error) error {
-	if err != nil {
-		Say("%v", err)
-		os.Exit(1)
-	}
-	return nil
-}
-
 // Endpoint is where a server listens.
 type Endpoint struct {
 	net.Listener

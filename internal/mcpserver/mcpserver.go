@@ -26,10 +26,8 @@ const largestRequest = 16 << 20
 const instructions = "These tools work in a sandbox that holds a copy of the project. Edit and commit freely: a person reviews the changes " +
 	"before they reach the real project. A dangerous command may wait for that person's approval. " + sandbox.NoteFile + " says what is allowed."
 
-// Command is the companion's subcommand.
-func Command(args []string) error { return frontend.Exit(run(args)) }
-
-func run(args []string) error {
+// Command is paddock-server's subcommand.
+func Command(args []string) error {
 	var request tenant.MCPRequest
 	handed, err := frontend.TakeOver(args, &request)
 	if err != nil {

@@ -34,10 +34,8 @@ type server struct {
 	busy atomic.Int64
 }
 
-// Command is the companion's subcommand.
-func Command(args []string) error { return frontend.Exit(run(args)) }
-
-func run(args []string) error {
+// Command is paddock-server's subcommand.
+func Command(args []string) error {
 	var request tenant.ServeRequest
 	handed, err := frontend.TakeOver(args, &request)
 	if err != nil {

@@ -2,7 +2,7 @@ package tenant
 
 import "time"
 
-// The companion's subcommands for `paddock serve` and `paddock mcp`. The one argument of each is a request, in JSON.
+// The subcommands of paddock-server. The one argument of each is a request, in JSON.
 const (
 	ServeCommand = "serve"
 	MCPCommand   = "mcp"

@@ -10,7 +10,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-// Flag is a setting that was typed for a command that hands over to the companion.
+// Flag is a setting that was typed for a command that hands over to paddock-server.
 type Flag struct {
 	Key         policy.Key
 	Name, Value string

@@ -41,7 +41,7 @@ func (c cache) create() error { return os.MkdirAll(string(c), 0o700) }
 
 // compiled gives the entry of a module, and makes it if need be.
 func (c cache) compiled(ctx context.Context, module []byte, memory int64) (string, error) {
-	path, err := companion.Path()
+	path, err := companion.Path(companion.Name)
 	if err != nil {
 		return "", err
 	}
