@@ -83,6 +83,8 @@ func (d *decoder) event(e *Event) bool {
 			d.failed = e.Time.UnmarshalText([]byte(d.text(fixed))) != nil || d.failed
 		case "pid":
 			e.PID = int(d.number(31))
+		case "caller":
+			e.Caller = int(d.number(31))
 		case "parent":
 			e.Parent = int(d.number(31))
 		case "port":

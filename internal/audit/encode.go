@@ -120,6 +120,7 @@ func (w *encoder) event(key string, e *Event) {
 		}
 		w.number("pid", int64(e.PID))
 		w.number("parent", int64(e.Parent))
+		w.number("caller", int64(e.Caller))
 		w.number("port", int64(e.Port))
 		w.number("sent", e.Sent)
 		w.number("received", e.Received)

@@ -98,9 +98,11 @@ type Event struct {
 	// Scope names what a lasting yes to this step would cover, such as "command git push".
 	Scope string `json:"scope,omitempty"`
 
-	// PID and Parent are as the sandbox numbers them. Program is the file that the kernel loaded.
+	// PID and Parent are as the sandbox numbers them. If the parent is a fork that has loaded no program,
+	// Caller is the nearest ancestor that has. Program is the file that the kernel loaded.
 	PID     int        `json:"pid,omitempty"`
 	Parent  int        `json:"parent,omitempty"`
+	Caller  int        `json:"caller,omitempty"`
 	Program text.Raw   `json:"program,omitempty"`
 	Args    []text.Raw `json:"args,omitempty"`
 	Dir     text.Raw   `json:"dir,omitempty"`

@@ -54,6 +54,17 @@ func newerError(what string, found int) error {
 	return fmt.Errorf("%s has format version %d and this release reads up to %d: %w", what, found, version, ErrNewer)
 }
 
+// Offset gives where the next line starts.
+func (r *Reader) Offset() int64 { return r.size }
+
+// Resume goes on from an Offset. Number then counts from there.
+func (r *Reader) Resume(offset int64) error {
+	_, err := r.file.Seek(offset, io.SeekStart)
+	r.size = offset
+	r.buffer.Reset(r.file)
+	return err
+}
+
 // Close frees the file.
 func (r *Reader) Close() error { return r.file.Close() }
 

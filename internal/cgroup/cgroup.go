@@ -174,6 +174,11 @@ func (g *Group) CPUTime() time.Duration {
 	return time.Duration(g.counter(control.CPUTime, "cpuacct.usage", ""))
 }
 
+// Memory gives what the commands hold that the kernel could not simply drop, or 0 if the group does not know.
+func (g *Group) Memory() int64 {
+	return g.counter(control.Memory, "memory.stat", g.either("anon ", "total_rss ")) + g.counter(control.Memory, "memory.stat", g.either("shmem ", "total_shmem "))
+}
+
 func (g *Group) counter(name control.Name, file, key string) int64 {
 	if !g.Holds(name) || g.joined {
 		return 0

@@ -83,7 +83,7 @@ func (k *Kept) Apply(o Options, lock *os.File) (Result, error) {
 		}
 	}
 	result.Plans, result.Held, result.Findings = plans, heldWork, found
-	for _, line := range k.Status(Filter{Paths: o.Paths, Ignored: true}) {
+	for _, line := range k.Status(Filter{Paths: o.Paths, Exact: o.Exact, Ignored: true}) {
 		switch {
 		case o.CommitsOnly:
 		case line.Ignored && !o.Ignored:

@@ -154,11 +154,17 @@ func (k *Kept) Summary() Summary {
 // Filter picks changes.
 type Filter struct {
 	// Paths are absolute. With none, every path is picked.
-	Paths   []string
+	Paths []string
+	// Exact leaves out what is below the paths, which must then be sorted.
+	Exact   bool
 	Ignored bool
 }
 
 func (k *Kept) named(f Filter, c Change) bool {
+	if f.Exact {
+		_, found := slices.BinarySearch(f.Paths, k.HostPath(c))
+		return found
+	}
 	return len(f.Paths) == 0 || files.WithinAny(f.Paths, k.HostPath(c))
 }
 
@@ -170,7 +176,8 @@ type Line struct {
 	// Letter is A, M or D.
 	Letter byte
 	// Name is the path from the project's top; a folder's ends in a slash.
-	Name string
+	Name  string
+	index int
 }
 
 // Status lists the pending changes. A folder is listed only if no line of its contents implies it.
@@ -185,9 +192,9 @@ func (k *Kept) Status(f Filter) []Line {
 		add := func(letter byte, e Entry) {
 			switch {
 			case e.Kind == Folder && (letter == 'M' || !c.HasChildren):
-				lines = append(lines, Line{c, letter, k.Name(c) + "/"})
+				lines = append(lines, Line{c, letter, k.Name(c) + "/", i})
 			case e.Kind != Folder && e.Kind != None:
-				lines = append(lines, Line{c, letter, k.Name(c)})
+				lines = append(lines, Line{c, letter, k.Name(c), i})
 			}
 		}
 		if c.Old.Kind != None && c.New.Kind != None && (c.Old.Kind == Folder) == (c.New.Kind == Folder) {

@@ -53,6 +53,27 @@ func (k *Kept) Patch(out io.Writer, f Filter, binary bool) error {
 	return nil
 }
 
+// Contents gives the two versions of a line's file, or a link's targets. whole is false if one is too large, or was not kept.
+func (k *Kept) Contents(line Line, largest int64) (old, now []byte, whole bool) {
+	whole = true
+	read := func(e Entry, path string) []byte {
+		if e.Size > largest {
+			whole = false
+		} else if s := readSide(e, path); s != nil {
+			whole = whole && !s.unavailable
+			return s.data
+		}
+		return nil
+	}
+	if line.Letter != 'A' && !line.Masked {
+		old = read(line.Old, k.basePath(line.index))
+	}
+	if line.Letter != 'D' {
+		now = read(line.New, k.newPath(line.Change))
+	}
+	return old, now, whole
+}
+
 func readSide(e Entry, path string) *side {
 	switch e.Kind {
 	case Link:
@@ -99,7 +120,7 @@ func filePatch(name string, old, now *side, binary bool) string {
 	}
 	header += modes
 	differ := fmt.Sprintf("Binary files %s and %s differ\n", a, b)
-	switch isText := !isBinary(old.data) && !isBinary(now.data); {
+	switch isText := !IsBinary(old.data) && !IsBinary(now.data); {
 	case unavailable:
 		return header + differ
 	case !isText && binary:
@@ -123,7 +144,8 @@ func withTab(name string) string {
 	return name
 }
 
-func isBinary(data []byte) bool { return bytes.IndexByte(data[:min(len(data), 8000)], 0) >= 0 }
+// IsBinary judges as git does.
+func IsBinary(data []byte) bool { return bytes.IndexByte(data[:min(len(data), 8000)], 0) >= 0 }
 
 func blobName(s *side) string {
 	if s == nil {

@@ -43,7 +43,9 @@ type Lineage struct{ Tasks []Task }
 // Exec is a process that has loaded a program, and has not run any of it.
 type Exec struct {
 	Task
-	Waits bool
+	// Caller is the nearest ancestor that has loaded a program, if the parent is only a fork of it.
+	Caller int
+	Waits  bool
 	// Unread says that the program or some of its arguments could not be read.
 	Unread bool
 	// Traced, if set, is told in the place of an exec, with only a PID.

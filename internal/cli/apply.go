@@ -99,9 +99,9 @@ func (s invocation) apply(record state.Record, options changes.Options, withFind
 }
 
 func sayPlan(record state.Record, plan commits.Plan, options changes.Options) {
-	where, advice := inRepository(record.Project, plan.Repo.WorkTree), ""
+	where, advice := changes.InRepository(record.Project, plan.Repo.WorkTree), ""
 	for _, outcome := range plan.Outcomes {
-		what, ref := describeRef(outcome.Ref)+where, text.Line(strings.TrimPrefix(outcome.Kept, "refs/"))
+		what, ref := changes.DescribeRef(outcome.Ref)+where, text.Line(strings.TrimPrefix(outcome.Kept, "refs/"))
 		switch {
 		case outcome.Moved:
 			say("brought in: %s", what)

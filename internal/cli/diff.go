@@ -5,13 +5,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
-	"github.com/paddock-sandbox/paddock/internal/commits"
 	"github.com/paddock-sandbox/paddock/internal/stdio"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
@@ -81,10 +79,10 @@ func showDiff(to *os.File, kept *changes.Kept, flags diffFlags) error {
 	// git apply passes over these lines.
 	var remarks []string
 	if len(flags.Paths) == 0 {
-		remarks = describeWork(kept, true)
+		remarks = kept.DescribeWork(true)
 	}
 	for _, line := range lines {
-		if remark := remarkOn(line); remark != "" {
+		if remark := line.Remark(); remark != "" {
 			remarks = append(remarks, text.Path(line.Name)+": "+remark)
 		}
 	}
@@ -102,80 +100,6 @@ func showDiff(to *os.File, kept *changes.Kept, flags diffFlags) error {
 		say("%s not shown; --ignored shows them", text.Count(ignored, "ignored file"))
 	}
 	return nil
-}
-
-// remarkOn says of a change what a patch cannot.
-func remarkOn(line changes.Line) string {
-	var remarks []string
-	switch folder := strings.HasSuffix(line.Name, "/"); {
-	case folder && line.Letter == 'A':
-		remarks = append(remarks, "new empty folder")
-	case folder && line.Letter == 'D':
-		remarks = append(remarks, "empty folder deleted")
-	case line.Old.Kind == line.New.Kind && (line.Old.Mode^line.New.Mode)&^0o111 != 0, folder:
-		remarks = append(remarks, fmt.Sprintf("mode %04o becomes %04o", line.Old.Mode, line.New.Mode))
-	}
-	if line.Stale {
-		remarks = append(remarks, "the host changed it too while the sandbox ran")
-	}
-	if line.Held != "" {
-		remarks = append(remarks, "held, because "+line.Held)
-	}
-	return strings.Join(remarks, "; ")
-}
-
-// describeWork summarises the pending commits, with their subjects if detailed.
-func describeWork(kept *changes.Kept, detailed bool) []string {
-	var lines []string
-	for _, work := range kept.PendingWork() {
-		where := inRepository(kept.Roots[0], work.Repo.WorkTree)
-		for _, ref := range work.Refs {
-			lines = append(lines, describeRef(ref)+where)
-			for i, commit := range ref.Log {
-				if detailed || i < 3 {
-					lines = append(lines, "  "+text.Line(string(commit)))
-				}
-			}
-		}
-		if work.After.Branch != work.Before.Branch && work.After.Branch != "" {
-			lines = append(lines, "switched to "+text.Line(strings.TrimPrefix(work.After.Branch, "refs/heads/"))+where)
-		}
-		if len(work.Refs) == 0 && len(work.Index) > 0 {
-			lines = append(lines, text.Count(len(work.Index), "path")+" staged or unstaged"+where)
-		}
-		for _, path := range work.Unseen {
-			lines = append(lines, text.Path(string(path))+": git has other contents for it than the file, and those are not shown")
-		}
-		if work.Unfinished != "" {
-			lines = append(lines, "ended in the middle of "+work.Unfinished+where)
-		}
-		if work.Held != "" {
-			lines = append(lines, "git's branches and index"+where+": held, because "+text.Line(work.Held))
-		}
-	}
-	return lines
-}
-
-func describeRef(ref commits.Ref) string {
-	name := text.Line(ref.Short())
-	switch {
-	case ref.Unrelated:
-		return fmt.Sprintf("%s on %s, sharing no history with yours", text.Count(ref.Added, "commit"), name)
-	case ref.Dropped > 0:
-		return fmt.Sprintf("%s on %s, in the place of %d", text.Count(ref.Added, "commit"), name, ref.Dropped)
-	case ref.Added > 0:
-		return text.Count(ref.Added, "commit") + " on " + name
-	case ref.Old == "":
-		return "made " + name
-	}
-	return "moved " + name
-}
-
-func inRepository(project, workTree string) string {
-	if rest, _ := filepath.Rel(project, workTree); rest != "." {
-		return " in " + text.Path(rest)
-	}
-	return ""
 }
 
 // patchScreen shows whole lines of a patch on a terminal, which their contents must not steer.

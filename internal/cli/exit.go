@@ -135,7 +135,7 @@ func (s invocation) ask(record state.Record, kept *changes.Kept) string {
 		}
 		lines = append(lines, entry)
 	}
-	say("%s left %s:%s", record.Name, describe(kept.Summary()), listSome(append(describeWork(kept, false), lines...)))
+	say("%s left %s:%s", record.Name, describe(kept.Summary()), listSome(append(kept.DescribeWork(false), lines...)))
 	sayFindings(record.Name, kept.Findings(changes.Filter{}))
 	for {
 		answer, err := stdio.Ask("[a]pply, [v]iew, [k]eep or [d]iscard? [k] ")

@@ -70,7 +70,7 @@ func (s invocation) receipt(evidence sandbox.Evidence, asJSON bool, export strin
 		_, err := fmt.Print(text.Block(strings.ReplaceAll(strings.TrimPrefix(string(receipt.Envelope), "\ufeff"), "\r", "")))
 		return err
 	}
-	key, err := s.chooseKey(evidence, "")
+	key, err := s.ChooseKey(evidence, "")
 	if export != "" {
 		if err != nil || !receipt.SignedBy(key.PublicKey) {
 			return exportEvidence(evidence, export, nil, receipt.KeyID)
@@ -79,7 +79,7 @@ func (s invocation) receipt(evidence sandbox.Evidence, asJSON bool, export strin
 	}
 	signature := fmt.Sprintf("by your own key, %.16s; `paddock verify %s` checks the record too", receipt.KeyID, evidence.Name)
 	switch {
-	case err != nil || key.doubt != "" || receipt.KeyID != key.ID() && !receipt.SignedBy(key.PublicKey):
+	case err != nil || key.Doubt != "" || receipt.KeyID != key.ID() && !receipt.SignedBy(key.PublicKey):
 		signature = fmt.Sprintf("NOT CHECKED: it names the key %.16s, which is not yours; use `paddock verify %s --key FILE`", receipt.KeyID, evidence.Name)
 	case !receipt.SignedBy(key.PublicKey):
 		return fmt.Errorf("the receipt of %s does not match its signature; see `paddock verify %[1]s`", evidence.Name)
@@ -112,15 +112,13 @@ func printAccount(a audit.Account, signature string) error {
 			if e.Count > 0 && e.Kind != audit.Loss {
 				e.Paths = text.Convert[text.Raw](strings.Fields(text.Count(int(e.Count), "path")))
 			}
-			row(label, strings.Join(strings.Fields(string(appendEvent(nil, &e))), " "))
+			row(label, strings.Join(strings.Fields(string(audit.AppendReadable(nil, &e))), " "))
 			label = ""
 		}
 	}
 	moment := func(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
-	var command eventLine
-	command.words(a.Command)
 	row("Sandbox", strings.TrimSuffix(a.Sandbox+" "+a.Name, " "+a.Sandbox))
-	row("Command", strings.TrimSpace(string(command)))
+	row("Command", audit.QuoteWords(a.Command))
 	row("Project", string(a.Project))
 	row("Base commit", cmp.Or(a.BaseCommit, "none known"))
 	row("Started", moment(a.Started)+" by "+a.User)

@@ -23,6 +23,11 @@ type traffic struct {
 	mining bool
 }
 
+// Traffic gives the bytes that have gone out and come in so far.
+func (g *Gateway) Traffic() (sent, received int64) {
+	return g.total.sent.Load(), g.total.received.Load()
+}
+
 func answered(event audit.Event, answer approval.Answer) audit.Event {
 	event.Request, event.Answer, event.By = answer.Request, string(answer.Choice), answer.By
 	return event
@@ -47,6 +52,7 @@ func (s *session) event(kind audit.Kind) audit.Event {
 
 func (s *session) countSent(size int) {
 	const step = 1 << 20
+	s.total.sent.Add(int64(size))
 	after := s.traffic.sent.Add(int64(size))
 	if steps := after/step - (after-int64(size))/step; steps > 0 {
 		s.record.Uploading(s.route.Target.Host(), steps*step)

@@ -61,6 +61,7 @@ type Gateway struct {
 	requests, turningAway, splicing, inbound slots
 
 	record Recorder
+	total  traffic
 	// taking keeps TakeOutbound to one conversation at a time.
 	taking sync.Mutex
 	// handlers counts the connections. When the guest has ended, asking ends, and they finish

@@ -208,5 +208,6 @@ func (s *session) sending(size int) error {
 
 func (s *session) receiving(size int) error {
 	s.traffic.received.Add(int64(size))
+	s.total.received.Add(int64(size))
 	return s.account.receiving(s.ctx, size)
 }

@@ -45,14 +45,35 @@ func readLink(pid int, name string) text.Raw {
 }
 
 func readStat(pid int) (parent int, born uint64) {
-	const parentField, bornField = 1, 19
+	parent, born, _ = readStatAndFork(pid)
+	return parent, born
+}
+
+// readStatAndFork also reports whether a process has loaded no program since its fork. gVisor does not tell.
+func readStatAndFork(pid int) (parent int, born uint64, isFork bool) {
+	const parentField, flagsField, bornField, forkedWithoutExec = 1, 6, 19, 0x40
 	stat := readProc(pid, "stat", 1<<10)
 	// The name comes before these, and can hold anything.
 	if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > bornField {
 		parent, _ = strconv.Atoi(string(fields[parentField]))
 		born, _ = strconv.ParseUint(string(fields[bornField]), 10, 64)
+		flags, _ := strconv.ParseUint(string(fields[flagsField]), 10, 64)
+		isFork = flags&forkedWithoutExec != 0
 	}
-	return parent, born
+	return parent, born, isFork
+}
+
+// callerAbove gives 0 unless a parent is a fork, such as a subshell, which is in no record.
+func callerAbove(parent int) (caller int) {
+	const mostForks = 16
+	for range mostForks {
+		above, _, isFork := readStatAndFork(parent)
+		if !isFork || parent <= 1 {
+			break
+		}
+		caller, parent = above, above
+	}
+	return caller
 }
 
 // readStatus gives nothing for a process that has gone.
@@ -105,7 +126,7 @@ func readTask(pid, mostBytes int) (task channel.Task, whole bool) {
 // loaded describes a process that is stopped at the end of its exec.
 func loaded(pid int) channel.Exec {
 	task, whole := readTask(pid, mostArgumentBytes)
-	return channel.Exec{Task: task, Unread: !whole}
+	return channel.Exec{Task: task, Caller: callerAbove(task.Parent), Unread: !whole}
 }
 
 func lineageOf(pid int) (lineage channel.Lineage) {

@@ -24,7 +24,7 @@ type Disk struct {
 	baseline int64
 	charged  atomic.Int64
 
-	used     int64
+	used     atomic.Int64
 	free     []int64
 	nextWalk time.Time
 }
@@ -72,7 +72,7 @@ func (d *Disk) Reached(limit int64, unlinked func() int64) bool {
 	}
 	start := time.Now()
 	// At half the room that is left, because free space is reported roughly and late.
-	if lost < (limit-d.used)/2 && start.Before(d.nextWalk) {
+	if lost < (limit-d.Used())/2 && start.Before(d.nextWalk) {
 		return false
 	}
 	folders := d.folders
@@ -84,9 +84,13 @@ func (d *Disk) Reached(limit int64, unlinked func() int64) bool {
 		usage = d.Usage
 	}
 	used, err := usage(folders...)
-	d.used, d.free = used+unlinked()+d.charged.Load()-d.baseline, free
+	d.used.Store(used + unlinked() + d.charged.Load() - d.baseline)
+	d.free = free
 	// Unprompted walks take at most a hundredth of the time.
 	d.nextWalk = time.Now().Add(max(leastWalkPause, 100*time.Since(start)))
 	// What cannot be measured cannot be allowed.
-	return err != nil || d.used >= limit
+	return err != nil || d.Used() >= limit
 }
+
+// Used gives the growth at the last walk.
+func (d *Disk) Used() int64 { return d.used.Load() }

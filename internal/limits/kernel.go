@@ -94,6 +94,28 @@ func (m *KernelMeter) Read() Usage {
 	return usage
 }
 
+// Gauge implements Meter.
+func (m *KernelMeter) Gauge() Usage {
+	usage := m.Read()
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return m.complete(usage, m.processes)
+}
+
+// complete adds what Read has left out.
+func (m *KernelMeter) complete(usage Usage, processes func() []process) Usage {
+	if usage.CPUTime == 0 {
+		usage.CPUTime = m.count(processes()).CPUTime
+	}
+	if usage.Memory == 0 {
+		usage.Memory = m.Group.Memory()
+	}
+	if usage.Memory == 0 {
+		usage.Memory = m.memory(slices.DeleteFunc(processes(), func(p process) bool { return p.pid == 1 }))
+	}
+	return usage
+}
+
 func (m *KernelMeter) readProcesses() Usage {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()

@@ -63,6 +63,9 @@ func (m *ListedMeter) Read() Usage {
 	return usage
 }
 
+// Gauge implements Meter.
+func (m *ListedMeter) Gauge() Usage { return m.kernel.complete(m.Read(), m.processes) }
+
 // Unlinked implements Meter.
 func (m *ListedMeter) Unlinked() int64 { return unlinked(m.processes(), false) }
 

@@ -59,3 +59,9 @@ func (r *rest) until() <-chan struct{} {
 	defer r.mutex.Unlock()
 	return r.woken
 }
+
+func (r *rest) hasBegun() bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.begun > 0
+}

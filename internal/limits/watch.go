@@ -16,7 +16,7 @@ import (
 // Interval is the time between two looks at a sandbox.
 const Interval = 50 * time.Millisecond
 
-// Usage is what a sandbox uses. A meter fills in only what the watcher has to hold.
+// Usage is what a sandbox uses. Read fills in only what the watcher has to hold.
 type Usage struct {
 	Memory, Tasks int64
 	// CPUTime and DiskIO are totals since the start.
@@ -33,6 +33,8 @@ type Meter interface {
 	// Enforces reports whether a limit holds without the watcher.
 	Enforces(control.Name) bool
 	Read() Usage
+	// Gauge is Read with Memory and CPUTime, whoever holds those. It is for people to look at.
+	Gauge() Usage
 	// Unlinked gives the disk space of deleted files that are still open.
 	Unlinked() int64
 	Pause()
@@ -117,14 +119,14 @@ func Watch(limits policy.Limits, meter Meter, disk *Disk, end func(), tell func(
 		w.timer = time.AfterFunc(limits.Timeout, func() { w.Strike(control.Timeout) })
 	}
 	w.pace = newThrottle(limits, meter)
-	w.every(func() {
+	w.every(Interval, func() {
 		usage := w.checkProcesses()
 		w.pacing.Lock()
 		defer w.pacing.Unlock()
 		w.pace.adjust(usage)
 	})
 	// On its own, since measuring a large tree must not delay the other checks.
-	w.every(func() {
+	w.every(Interval, func() {
 		empty := w.rest.prepare(meter)
 		w.checkDisk()
 		empty()
@@ -169,9 +171,21 @@ func (w *Watcher) RestartClock() bool {
 	return inTime
 }
 
-func (w *Watcher) every(check func()) {
+// Gauge tells at some interval what is used, from one goroutine. It must come before Finish.
+func (w *Watcher) Gauge(interval time.Duration, tell func(Usage)) {
+	w.every(interval, func() {
+		if !w.rest.hasBegun() {
+			return
+		}
+		usage := w.meter.Gauge()
+		usage.Disk = max(usage.Disk, w.disk.Used())
+		tell(usage)
+	})
+}
+
+func (w *Watcher) every(interval time.Duration, check func()) {
 	w.loops.Go(func() {
-		ticker := time.NewTicker(Interval)
+		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
 		for {
 			select {
@@ -184,7 +198,7 @@ func (w *Watcher) every(check func()) {
 				ticker.Stop()
 				select {
 				case <-woken:
-					ticker.Reset(Interval)
+					ticker.Reset(interval)
 				case <-w.done:
 					return
 				}

@@ -13,6 +13,7 @@ import (
 type indebted struct{ paused atomic.Bool }
 
 func (*indebted) Enforces(control.Name) bool { return false }
+func (*indebted) Gauge() Usage               { return Usage{} }
 func (*indebted) Read() Usage                { return Usage{CPUTime: time.Hour} }
 func (*indebted) Unlinked() int64            { return 0 }
 func (m *indebted) Pause()                   { m.paused.Store(true) }

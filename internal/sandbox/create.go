@@ -108,6 +108,7 @@ func (m *Manager) Create(o Options) (*Sandbox, error) {
 		s.watcher.SpareOthers(s.sparesOthers())
 		s.watcher.Rest()
 	}
+	s.keepUsage()
 	go serve()
 	return s, nil
 }

@@ -92,7 +92,7 @@ func (s *Sandbox) serveExecs(conversation channel.Conversation) {
 		}
 		event := audit.Event{
 			Kind: audit.Exec, Source: audit.Guest, Verdict: audit.Allowed,
-			PID: exec.PID, Parent: exec.Parent, Program: exec.Program, Args: exec.Args, Dir: exec.Dir,
+			PID: exec.PID, Parent: exec.Parent, Caller: exec.Caller, Program: exec.Program, Args: exec.Args, Dir: exec.Dir,
 		}
 		if !exec.Waits {
 			s.log.Add(event)

@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/errand"
 	"github.com/paddock-sandbox/paddock/internal/fleet"
 	"github.com/paddock-sandbox/paddock/internal/interpreter"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 func (s *server) interpreterRoutes() *http.ServeMux {
@@ -22,7 +23,7 @@ func (s *server) interpreterRoutes() *http.ServeMux {
 		"POST /execute":  execute,
 		"POST /contexts": createContext,
 		"GET /contexts": func(w http.ResponseWriter, _ *http.Request, v visit) error {
-			return send(w, http.StatusOK, append([]*interpreter.Context{}, v.Interpreter.List()...))
+			return web.Send(w, http.StatusOK, append([]*interpreter.Context{}, v.Interpreter.List()...))
 		},
 		"POST /contexts/{id}/restart": func(_ http.ResponseWriter, r *http.Request, v visit) error {
 			found, err := v.Interpreter.Find(r.PathValue("id"))
@@ -48,7 +49,7 @@ func createContext(w http.ResponseWriter, r *http.Request, v visit) error {
 		Language string `json:"language"`
 		Dir      string `json:"cwd"`
 	}
-	if err := decode(w, r, largestControl, &asked); err != nil {
+	if err := web.Decode(w, r, largestControl, &asked); err != nil {
 		return err
 	}
 	dir := v.Resolve("", asked.Dir)
@@ -61,7 +62,7 @@ func createContext(w http.ResponseWriter, r *http.Request, v visit) error {
 	if err != nil {
 		return err
 	}
-	return send(w, http.StatusOK, created)
+	return web.Send(w, http.StatusOK, created)
 }
 
 func execute(w http.ResponseWriter, r *http.Request, v visit) error {
@@ -71,7 +72,7 @@ func execute(w http.ResponseWriter, r *http.Request, v visit) error {
 		Language string            `json:"language"`
 		Env      map[string]string `json:"env_vars"`
 	}
-	err := decode(w, r, largestMessage, &asked)
+	err := web.Decode(w, r, largestMessage, &asked)
 	if err := cmp.Or(err, fleet.CheckEnv(asked.Env)); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/errand"
 	"github.com/paddock-sandbox/paddock/internal/fleet"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 // codec has Connect carry plain structs. The SDKs send JSON only, so no generated code is needed.
@@ -20,7 +21,7 @@ type codec string
 
 func (c codec) Name() string                         { return string(c) }
 func (codec) Marshal(value any) ([]byte, error)      { return json.Marshal(value) }
-func (codec) Unmarshal(data []byte, value any) error { return parseJSON(data, value) }
+func (codec) Unmarshal(data []byte, value any) error { return web.ParseJSON(data, value) }
 
 var rpcOptions = connect.WithHandlerOptions(
 	connect.WithCodec(codec("json")), connect.WithCodec(codec("json; charset=utf-8")),
@@ -87,7 +88,7 @@ type daemon struct {
 func (d daemon) bounded(procedure string, handler http.Handler) {
 	d.Handle(procedure, d.open(func(w http.ResponseWriter, r *http.Request) (err error) {
 		const envelope = 5
-		if r.Body, err = bodyOf(w, r, largestMessage+envelope); err == nil {
+		if r.Body, err = web.BodyOf(w, r, largestMessage+envelope); err == nil {
 			handler.ServeHTTP(w, r)
 		}
 		return err

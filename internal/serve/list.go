@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/fleet"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 // row is an entry of a list. A page starts after the place of the last, which holds when entries come and go.
@@ -47,7 +48,7 @@ func sendPage(c call, rows []row) error {
 	for _, r := range rows[:min(len(rows), limit)] {
 		page = append(page, r.value)
 	}
-	return send(c.w, http.StatusOK, page)
+	return web.Send(c.w, http.StatusOK, page)
 }
 
 // metadataFilter undoes the two further encodings that the SDKs give each key and value.

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/paddock-sandbox/paddock/internal/fleet"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 type network struct {
@@ -67,5 +68,5 @@ func setNetwork(c call, box *fleet.Box) error {
 	if err := cmp.Or(err, unfit); err != nil {
 		return err
 	}
-	return done(c.w, box.SetEgress(asked.Allow, asked.Deny, asked.Internet))
+	return web.Done(c.w, box.SetEgress(asked.Allow, asked.Deny, asked.Internet))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/fleet"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 //go:embed openapi.json
@@ -28,7 +29,7 @@ func (s *server) health(w http.ResponseWriter, _ *http.Request) error {
 	if s.fleet.Draining() {
 		return fleet.Refuse(http.StatusServiceUnavailable, "the server is shutting down")
 	}
-	return send(w, http.StatusOK, object{"status": "ok"})
+	return web.Send(w, http.StatusOK, object{"status": "ok"})
 }
 
 // whileRunning gives a context for work in a sandbox, which ends when that stops or takes too long.
@@ -50,7 +51,7 @@ func listRequests(c call) error {
 		}
 	}
 	slices.SortFunc(waiting, func(a, b approval.Request) int { return a.Asked.Compare(b.Asked) })
-	return send(c.w, http.StatusOK, waiting)
+	return web.Send(c.w, http.StatusOK, waiting)
 }
 
 func answerRequest(c call) error {
@@ -75,7 +76,7 @@ func answerRequest(c call) error {
 	if err := runs[i].Answer(id, answer); err != nil {
 		return fleet.Invalid("%v", err)
 	}
-	return done(c.w, nil)
+	return web.Done(c.w, nil)
 }
 
 func history(c call) error {
@@ -87,7 +88,7 @@ func history(c call) error {
 	if state.Cause != "" {
 		described["state"], described["cause"], described["ended"] = "ended", state.Cause, state.End.UTC()
 	}
-	return send(c.w, http.StatusOK, described)
+	return web.Send(c.w, http.StatusOK, described)
 }
 
 func (s *server) record(c call) error {
@@ -143,5 +144,5 @@ func listChanges(c call, box *fleet.Box) error {
 	if err != nil {
 		return err
 	}
-	return send(c.w, http.StatusOK, changes)
+	return web.Send(c.w, http.StatusOK, changes)
 }

@@ -2,12 +2,9 @@ package serve
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -18,14 +15,13 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/frontend"
 	"github.com/paddock-sandbox/paddock/internal/interpreter"
 	"github.com/paddock-sandbox/paddock/internal/text"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
-// The limits of a request. A body may stall for bodyPatience.
+// The limits of a request.
 const (
 	largestControl = 1 << 20
 	largestMessage = 16 << 20
-	deepestJSON    = 32
-	bodyPatience   = 30 * time.Second
 )
 
 // recorder is a reply, with what the metrics want to know of it.
@@ -78,21 +74,6 @@ func (r *recorder) interrupt() {
 
 // object is a reply that no Go code reads.
 type object = map[string]any
-
-func send(w http.ResponseWriter, status int, value any) error {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value)
-	return nil
-}
-
-func done(w http.ResponseWriter, err error) error {
-	if err == nil {
-		w.WriteHeader(http.StatusNoContent)
-	}
-	return err
-}
 
 // statusOf gives 500 for an error that is not for the client to read.
 func statusOf(err error) int {
@@ -150,85 +131,5 @@ func (s *server) fail(w http.ResponseWriter, err error) {
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
-	_ = send(w, status, object{"code": status, "message": message})
-}
-
-// patient is a body that must keep coming.
-type patient struct {
-	io.ReadCloser
-	ctx        context.Context
-	controller *http.ResponseController
-}
-
-func (p patient) Read(buffer []byte) (int, error) {
-	_ = p.controller.SetReadDeadline(time.Now().Add(bodyPatience))
-	// After that, which would undo an interrupt.
-	if err := p.ctx.Err(); err != nil {
-		return 0, err
-	}
-	n, err := p.ReadCloser.Read(buffer)
-	if err == nil || errors.Is(err, io.EOF) {
-		_ = p.controller.SetReadDeadline(time.Time{})
-	} else if statusOf(err) == http.StatusInternalServerError {
-		err = fleet.Invalid("the body broke off, or stalled for %v", bodyPatience)
-	}
-	return n, err
-}
-
-// bodyOf refuses at once a body that says that it is too large.
-func bodyOf(w http.ResponseWriter, r *http.Request, largest int64) (io.ReadCloser, error) {
-	if r.ContentLength > largest {
-		return nil, &http.MaxBytesError{Limit: largest}
-	}
-	return patient{http.MaxBytesReader(w, r.Body, largest), r.Context(), http.NewResponseController(w)}, nil
-}
-
-// decode takes an empty body for an empty object.
-func decode(w http.ResponseWriter, r *http.Request, largest int64, value any) error {
-	body, err := bodyOf(w, r, largest)
-	if err != nil {
-		return err
-	}
-	data, err := io.ReadAll(body)
-	if err != nil {
-		return err
-	}
-	return parseJSON(data, value)
-}
-
-func parseJSON(data []byte, value any) error {
-	trimmed := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
-	if trimmed == "" {
-		return nil
-	}
-	if depthOf(trimmed) > deepestJSON {
-		return fleet.Invalid("the body nests more than %d deep", deepestJSON)
-	}
-	var wrong *json.UnmarshalTypeError
-	switch err := json.Unmarshal([]byte(trimmed), value); {
-	case errors.As(err, &wrong) && wrong.Field != "":
-		return fleet.Invalid("%.100s cannot be this %.40s", wrong.Field, wrong.Value)
-	case wrong != nil:
-		return fleet.Invalid("the body must be a JSON object")
-	case err != nil:
-		return fleet.Invalid("the body is not the JSON that this route takes: %.200v", err)
-	}
-	return nil
-}
-
-func depthOf(json string) (deepest int) {
-	for i, depth, quoted := 0, 0, false; i < len(json); i++ {
-		switch c := json[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case !quoted && (c == '{' || c == '['):
-			depth++
-			deepest = max(deepest, depth)
-		case !quoted && (c == '}' || c == ']'):
-			depth--
-		}
-	}
-	return deepest
+	_ = web.Send(w, status, object{"code": status, "message": message})
 }

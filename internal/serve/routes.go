@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/fleet"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 // call is a request of the control plane, from a known key.
@@ -15,7 +16,7 @@ type call struct {
 	tenant *fleet.Tenant
 }
 
-func (c call) decode(value any) error { return decode(c.w, c.Request, largestControl, value) }
+func (c call) decode(value any) error { return web.Decode(c.w, c.Request, largestControl, value) }
 
 func (s *server) keyed(handle func(call) error) http.HandlerFunc {
 	return s.open(func(w http.ResponseWriter, r *http.Request) error {

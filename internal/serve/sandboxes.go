@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/fleet"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 // daemonVersion is the lowest at which the SDKs use all that is served here.
@@ -94,7 +95,7 @@ func (s *server) create(c call) error {
 	if err != nil {
 		return err
 	}
-	return send(c.w, http.StatusCreated, s.handle(box.State()))
+	return web.Send(c.w, http.StatusCreated, s.handle(box.State()))
 }
 
 // shortTimeout is the default of E2B's older routes.
@@ -162,14 +163,14 @@ func (s *server) describe(c call, box *fleet.Box) error {
 	} else if state.Paused != nil {
 		described["pauseMode"] = "filesystem"
 	}
-	return send(c.w, http.StatusOK, described)
+	return web.Send(c.w, http.StatusOK, described)
 }
 
 func kill(c call, box *fleet.Box) error {
 	if !box.Kill() {
 		return fleet.NotFound("sandbox", box.ID)
 	}
-	return done(c.w, nil)
+	return web.Done(c.w, nil)
 }
 
 func (s *server) connect(c call, box *fleet.Box) error {
@@ -186,9 +187,9 @@ func (s *server) connect(c call, box *fleet.Box) error {
 	case err != nil:
 		return err
 	case resumed:
-		return send(c.w, http.StatusCreated, s.handle(box.State()))
+		return web.Send(c.w, http.StatusCreated, s.handle(box.State()))
 	}
-	return send(c.w, http.StatusOK, s.handle(box.State()))
+	return web.Send(c.w, http.StatusOK, s.handle(box.State()))
 }
 
 func setTimeout(c call, box *fleet.Box) error {
@@ -196,7 +197,7 @@ func setTimeout(c call, box *fleet.Box) error {
 	if err := c.decode(&asked); err != nil {
 		return err
 	}
-	return done(c.w, box.SetTimeout(asked.or(c, -1)))
+	return web.Done(c.w, box.SetTimeout(asked.or(c, -1)))
 }
 
 func pause(c call, box *fleet.Box) error {
@@ -206,7 +207,7 @@ func pause(c call, box *fleet.Box) error {
 	if err := c.decode(&asked); err != nil {
 		return err
 	}
-	return done(c.w, box.Pause(c.Context(), !isFalse(asked.Memory)))
+	return web.Done(c.w, box.Pause(c.Context(), !isFalse(asked.Memory)))
 }
 
 func setRetention(c call, box *fleet.Box) error {
@@ -216,7 +217,7 @@ func setRetention(c call, box *fleet.Box) error {
 	if err := c.decode(&asked); err != nil {
 		return err
 	}
-	return done(c.w, box.SetRetention(asked.Seconds))
+	return web.Done(c.w, box.SetRetention(asked.Seconds))
 }
 
 // sayFilesOnly marks the replies whose E2B twins also have the memory.
@@ -244,5 +245,5 @@ func (s *server) fork(c call, box *fleet.Box) error {
 		described[i] = object{"error": object{"code": status, "message": message}}
 	}
 	sayFilesOnly(c)
-	return send(c.w, http.StatusCreated, described)
+	return web.Send(c.w, http.StatusCreated, described)
 }

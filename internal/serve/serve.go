@@ -67,13 +67,13 @@ func Command(args []string) error {
 	if err := s.fleet.Start(); err != nil {
 		s.log.Error("cannot load all keys", "error", err)
 	}
-	web, stopped := endpoint.Serve(s)
+	listener, stopped := endpoint.Serve(s)
 	s.greet(endpoint.URL, request.Domain != "", secret, handed.Secret != "")
 	select {
 	case err = <-stopped:
 	case <-signals:
 	}
-	s.drain(web, request.Drain, signals)
+	s.drain(listener, request.Drain, signals)
 	return err
 }
 
@@ -139,7 +139,7 @@ func (s *server) greet(url string, hasDomain bool, secret string, isGiven bool) 
 }
 
 // drain refuses new sandboxes, and serves the others until no request is under way, the time is over, or a further signal comes.
-func (s *server) drain(web *http.Server, patience time.Duration, signals <-chan os.Signal) {
+func (s *server) drain(listener *http.Server, patience time.Duration, signals <-chan os.Signal) {
 	notifySystemd("STOPPING=1")
 	s.fleet.Drain()
 	s.log.Info("draining", "requests", s.busy.Load(), "seconds", patience.Seconds())
@@ -157,8 +157,8 @@ func (s *server) drain(web *http.Server, patience time.Duration, signals <-chan 
 	both.Go(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = web.Shutdown(ctx)
-		_ = web.Close()
+		_ = listener.Shutdown(ctx)
+		_ = listener.Close()
 	})
 	both.Wait()
 	s.log.Info("stopped")

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/fleet"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 func namesOf(tp fleet.Template) []string {
@@ -43,7 +44,7 @@ func snapshot(c call, box *fleet.Box) error {
 		return err
 	}
 	sayFilesOnly(c)
-	return send(c.w, http.StatusCreated, describeSnapshot(tp, tag))
+	return web.Send(c.w, http.StatusCreated, describeSnapshot(tp, tag))
 }
 
 func listSnapshots(c call) error {
@@ -77,7 +78,7 @@ func newBuild(c call) error {
 	if err != nil {
 		return err
 	}
-	return send(c.w, http.StatusAccepted, object{"templateID": tp.ID, "buildID": b.ID, "names": namesOf(tp), "aliases": namesOf(tp), "tags": b.Wanted, "public": false})
+	return web.Send(c.w, http.StatusAccepted, object{"templateID": tp.ID, "buildID": b.ID, "names": namesOf(tp), "aliases": namesOf(tp), "tags": b.Wanted, "public": false})
 }
 
 func offerUpload(c call) error {
@@ -92,12 +93,12 @@ func offerUpload(c call) error {
 	if c.TLS != nil || c.Header.Get("X-Forwarded-Proto") == "https" {
 		scheme = "https://"
 	}
-	return send(c.w, http.StatusCreated, object{"present": present, "url": scheme + c.Host + "/paddock/v1/uploads/" + token})
+	return web.Send(c.w, http.StatusCreated, object{"present": present, "url": scheme + c.Host + "/paddock/v1/uploads/" + token})
 }
 
 // upload is bounded by the key's storage.
 func (s *server) upload(w http.ResponseWriter, r *http.Request) error {
-	body, err := bodyOf(w, r, math.MaxInt64-1)
+	body, err := web.BodyOf(w, r, math.MaxInt64-1)
 	if err != nil {
 		return err
 	}
@@ -148,7 +149,7 @@ func buildStatus(c call) error {
 	if b.Status == fleet.Failed {
 		described["reason"] = object{"message": b.Reason, "step": cmp.Or(b.Step, "finalize")}
 	}
-	return send(c.w, http.StatusOK, described)
+	return web.Send(c.w, http.StatusOK, described)
 }
 
 func describeBuild(c call, tp fleet.Template, b fleet.Build) object {
@@ -194,7 +195,7 @@ func describeTemplate(c call) error {
 	if err != nil {
 		return err
 	}
-	return send(c.w, http.StatusOK, summarise(c, tp))
+	return web.Send(c.w, http.StatusOK, summarise(c, tp))
 }
 
 // templatePart serves three routes that one pattern cannot tell apart.
@@ -205,7 +206,7 @@ func templatePart(c call) error {
 		if err != nil {
 			return err
 		}
-		return send(c.w, http.StatusOK, object{"templateID": id, "public": false})
+		return web.Send(c.w, http.StatusOK, object{"templateID": id, "public": false})
 	}
 	tp, err := c.tenant.Template(name)
 	switch {
@@ -221,7 +222,7 @@ func templatePart(c call) error {
 		b := tp.Builds[slices.IndexFunc(tp.Builds, func(b fleet.Build) bool { return b.ID == tp.Tags[tag] })]
 		tags = append(tags, object{"tag": tag, "buildID": b.ID, "createdAt": b.Updated.UTC()})
 	}
-	return send(c.w, http.StatusOK, tags)
+	return web.Send(c.w, http.StatusOK, tags)
 }
 
 func listBuilds(c call, tp fleet.Template) error {
@@ -235,7 +236,9 @@ func listBuilds(c call, tp fleet.Template) error {
 	return sendPage(c, rows)
 }
 
-func deleteTemplate(c call) error { return done(c.w, c.tenant.DeleteTemplate(c.PathValue("template"))) }
+func deleteTemplate(c call) error {
+	return web.Done(c.w, c.tenant.DeleteTemplate(c.PathValue("template")))
+}
 
 type tagging struct {
 	Target string   `json:"target"`
@@ -259,7 +262,7 @@ func addTags(c call) error {
 	if err != nil {
 		return err
 	}
-	return send(c.w, http.StatusCreated, object{"buildID": id, "tags": asked.Tags})
+	return web.Send(c.w, http.StatusCreated, object{"buildID": id, "tags": asked.Tags})
 }
 
 func removeTags(c call) error {
@@ -267,5 +270,5 @@ func removeTags(c call) error {
 	if err := asked.read(c); err != nil {
 		return err
 	}
-	return done(c.w, c.tenant.Untag(asked.Name, asked.Tags))
+	return web.Done(c.w, c.tenant.Untag(asked.Name, asked.Tags))
 }

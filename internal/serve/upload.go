@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/errand"
 	"github.com/paddock-sandbox/paddock/internal/fleet"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 const (
@@ -53,12 +54,12 @@ func upload(w http.ResponseWriter, r *http.Request) error {
 		_, _ = io.CopyN(io.Discard, body, polite)
 		return err
 	}
-	return send(w, http.StatusOK, written)
+	return web.Send(w, http.StatusOK, written)
 }
 
 // inflated bounds a body both as it comes and as it unpacks.
 func inflated(w http.ResponseWriter, r *http.Request, largest int64) (io.Reader, error) {
-	body, err := bodyOf(w, r, largest)
+	body, err := web.BodyOf(w, r, largest)
 	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); {
 	case err != nil || encoding == "" || encoding == "identity":
 		return body, err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/fleet"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 // samples are a run's latest metrics. One is taken whenever a client asks, since idle sandboxes are to cost nothing.
@@ -48,7 +49,7 @@ func usage(c call, box *fleet.Box) error {
 	}
 	run, ctx, cancel, err := whileRunning(c, box)
 	if err != nil && box.State().Paused != nil {
-		return send(c.w, http.StatusOK, []sample{})
+		return web.Send(c.w, http.StatusOK, []sample{})
 	} else if err != nil {
 		return err
 	}
@@ -65,5 +66,5 @@ func usage(c call, box *fleet.Box) error {
 			now, now.Unix(), cpusOf(state), min(100, 100*used.Cores/float64(cpusOf(state))), used.Memory, used.Cache, state.Limits.Memory, used.Disk, state.Limits.Disk,
 		})
 	}
-	return send(c.w, http.StatusOK, slices.DeleteFunc(slices.Clone(history.taken), func(s sample) bool { return s.Unix < start || s.Unix > end }))
+	return web.Send(c.w, http.StatusOK, slices.DeleteFunc(slices.Clone(history.taken), func(s sample) bool { return s.Unix < start || s.Unix > end }))
 }

@@ -6,15 +6,16 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/usage"
 )
 
 // Archives gives the folder that holds the records of removed sandboxes, each in a folder named by its id.
 func (s Store) Archives() string { return s.path("records") }
 
-// Archive lets a sandbox's record and receipt outlast Remove, and gives their size. The sandbox keeps them too.
+// Archive lets a sandbox's record, receipt and usage outlast Remove, and gives their size. The sandbox keeps them too.
 func (s Store) Archive(id string) (int64, error) {
 	from, to := s.Sandbox(id), filepath.Join(s.Archives(), id)
-	for _, name := range []string{audit.RecordFile, audit.ReceiptFile} {
+	for _, name := range []string{audit.RecordFile, audit.ReceiptFile, usage.File} {
 		if !files.Exists(filepath.Join(from, name)) {
 			continue
 		}

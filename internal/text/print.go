@@ -71,3 +71,13 @@ func Closest(typed string, candidates []string) string {
 	}
 	return best
 }
+
+// IsPlain reports whether all is printable ASCII, which Line would leave as it is.
+func IsPlain[T string | []byte](s T) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] >= utf8.RuneSelf-1 {
+			return false
+		}
+	}
+	return true
+}

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -110,6 +111,14 @@ func (m *meter) Read() limits.Usage {
 	usage.CPUTime, usage.DiskIO = max(usage.CPUTime-m.before.CPUTime, 0), max(usage.DiskIO-m.before.DiskIO, 0)
 	if m.disk != nil && m.disk.Reached(m.Limits.Disk, m.Unlinked) {
 		usage.Disk = m.Limits.Disk + 1
+	}
+	return usage
+}
+
+func (m *meter) Gauge() limits.Usage {
+	usage := m.KernelMeter.Gauge()
+	if usage.CPUTime = cmp.Or(m.Read().CPUTime, usage.CPUTime); m.disk != nil {
+		usage.Disk = m.disk.Used()
 	}
 	return usage
 }

@@ -32,6 +32,7 @@ func (r *running) Meter() limits.Meter      { return r }
 func (r *running) Kill()                    { r.ending.Start() }
 func (r *running) Destroy() error           { return r.ending.Wait() }
 func (r *running) Unlinked() int64          { return 0 }
+func (r *running) Gauge() limits.Usage      { return r.link.Gauge() }
 func (r *running) Pause()                   { r.link.Pause() }
 func (r *running) Resume()                  { r.link.Resume() }
 

@@ -119,5 +119,6 @@ type pauser struct{ commands *guest.Guest }
 func (p pauser) Pause()                   { p.commands.SetPaused(true) }
 func (p pauser) Resume()                  { p.commands.SetPaused(false) }
 func (pauser) Enforces(control.Name) bool { return false }
+func (pauser) Gauge() limits.Usage        { return limits.Usage{} }
 func (pauser) Read() limits.Usage         { return limits.Usage{} }
 func (pauser) Unlinked() int64            { return 0 }

@@ -123,6 +123,17 @@ func (r *running) Read() limits.Usage {
 	return r.last
 }
 
+// Gauge counts gVisor's own memory too, since that cannot be told from the commands'.
+func (r *running) Gauge() (usage limits.Usage) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if !r.closed {
+		usage = r.jail.Meter().Gauge()
+		usage.CPUTime = max(usage.CPUTime-r.baseline, 0)
+	}
+	return usage
+}
+
 // ReadBack implements control.Witness. It tells of gVisor, and of what the host's kernel says of the jail.
 func (r *running) ReadBack() (findings []control.Finding, _ error) {
 	own := map[control.Name]string{

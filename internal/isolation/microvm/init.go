@@ -158,3 +158,9 @@ func (m meter) Read() limits.Usage {
 	usage.Disk = m.writes.used()
 	return usage
 }
+
+func (m meter) Gauge() limits.Usage {
+	usage := m.KernelMeter.Gauge()
+	usage.Disk = m.writes.used()
+	return usage
+}

@@ -23,7 +23,7 @@ type running struct {
 
 	// mutex guards the fields below. It is held while the guest is asked, since a paused one cannot answer.
 	mutex          sync.Mutex
-	told           limits.Usage
+	told, gauged   limits.Usage
 	paused, closed bool
 }
 
@@ -73,6 +73,15 @@ func (r *running) Read() limits.Usage {
 	host := r.jail.Meter().Read()
 	r.told.DiskIO, r.told.OutOfMemory = host.DiskIO, r.told.OutOfMemory || host.OutOfMemory
 	return r.told
+}
+
+func (r *running) Gauge() limits.Usage {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if !r.closed && !r.paused {
+		r.gauged = r.link.Gauge()
+	}
+	return r.gauged
 }
 
 func (r *running) Pause() {

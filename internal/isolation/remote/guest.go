@@ -71,6 +71,8 @@ func (h *Host) carryOut(o order, w Workings) (r reply) {
 	switch o.Verb {
 	case measure:
 		r.Usage = w.Meter.Read()
+	case gauge:
+		r.Usage = w.Meter.Gauge()
 	case pause:
 		w.Meter.Pause()
 	case resume:

@@ -189,6 +189,14 @@ func (l *Link) Measure() limits.Usage {
 	return l.usage
 }
 
+// Gauge asks for the guest's limits.Meter's. It gives nothing if no answer comes.
+func (l *Link) Gauge() limits.Usage {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	r, _ := l.order(gauge)
+	return r.Usage
+}
+
 // Pause has the guest stop its commands.
 func (l *Link) Pause() { l.tell(pause) }
 

@@ -45,6 +45,7 @@ const (
 	export
 	// fill brings the files of a guest that cannot be shown the host's.
 	fill
+	gauge
 )
 
 type reply struct {
