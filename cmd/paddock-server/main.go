@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/paddock-sandbox/paddock/internal/companion"
+	"github.com/paddock-sandbox/paddock/internal/console"
 	"github.com/paddock-sandbox/paddock/internal/frontend"
 	"github.com/paddock-sandbox/paddock/internal/mcpserver"
 	"github.com/paddock-sandbox/paddock/internal/serve"
@@ -13,8 +14,9 @@ import (
 
 func main() {
 	err := companion.Dispatch(os.Args[1:], map[string]func([]string) error{
-		tenant.ServeCommand: serve.Command,
-		tenant.MCPCommand:   mcpserver.Command,
+		tenant.ServeCommand:   serve.Command,
+		tenant.ConsoleCommand: console.Command,
+		tenant.MCPCommand:     mcpserver.Command,
 	})
 	if err != nil {
 		frontend.Say("%v", err)

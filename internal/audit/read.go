@@ -65,6 +65,18 @@ func (r *Reader) Resume(offset int64) error {
 	return err
 }
 
+// ResumeNearEnd goes on with the lines that start within some bytes of the end.
+func (r *Reader) ResumeNearEnd(bytes int64) error {
+	info, err := r.file.Stat()
+	if err != nil || info.Size() <= bytes {
+		return err
+	}
+	if err = r.Resume(info.Size() - bytes); err == nil {
+		_, _ = r.Line()
+	}
+	return err
+}
+
 // Close frees the file.
 func (r *Reader) Close() error { return r.file.Close() }
 

@@ -84,3 +84,23 @@ func InRepository(project, workTree string) string {
 	}
 	return ""
 }
+
+// Describe says what is pending, or nothing.
+func (s Summary) Describe() string {
+	var parts []string
+	if changed := s.Added + s.Modified + s.Deleted; changed > 0 {
+		parts = append(parts, text.Count(changed, "changed file"))
+	}
+	if s.Held > 0 {
+		parts[0] += fmt.Sprintf(" (%d held)", s.Held)
+	}
+	if s.Commits > 0 {
+		parts = append(parts, text.Count(s.Commits, "commit"))
+	} else if s.Git && len(parts) == 0 {
+		parts = append(parts, "changes in git")
+	}
+	if s.Ignored > 0 {
+		parts = append(parts, text.Count(s.Ignored, "ignored file"))
+	}
+	return strings.Join(parts, ", ")
+}

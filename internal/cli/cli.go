@@ -90,7 +90,7 @@ func newRoot(subcommand string) *cobra.Command {
 	root.AddGroup(&cobra.Group{ID: "run", Title: "Run:"}, &cobra.Group{ID: "answer", Title: "Answer:"},
 		&cobra.Group{ID: "review", Title: "Review:"}, &cobra.Group{ID: "audit", Title: "Audit:"}, &cobra.Group{ID: "serve", Title: "Serve programs:"})
 	for group, commands := range map[string][]*cobra.Command{
-		"answer": {newRequests(), newApprove(), newDeny(), newWhy()},
+		"answer": {newRequests(), newApprove(), newDeny(), newWhy(), newConsole()},
 		"run":    {newRun(), newExec(), newList(), newStop()},
 		"serve":  {newServe(), newKey(), newMCP()},
 		"review": {newDiff(), newApply(), newDiscard(), newUndo()},

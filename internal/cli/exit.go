@@ -112,9 +112,9 @@ func (s invocation) handleChanges(result *runResult, action string, beforeAsking
 		}
 		return err
 	case reviewable:
-		say("kept %s as %s; next: paddock diff, apply or discard %[2]s", describe(result.summary), record.Name)
+		say("kept %s as %s; next: paddock diff, apply or discard %[2]s", result.summary.Describe(), record.Name)
 	default:
-		say("kept %s as %s; next: paddock apply --ignored, or discard %[2]s", describe(result.summary), record.Name)
+		say("kept %s as %s; next: paddock apply --ignored, or discard %[2]s", result.summary.Describe(), record.Name)
 	}
 	return nil
 }
@@ -135,7 +135,7 @@ func (s invocation) ask(record state.Record, kept *changes.Kept) string {
 		}
 		lines = append(lines, entry)
 	}
-	say("%s left %s:%s", record.Name, describe(kept.Summary()), listSome(append(kept.DescribeWork(false), lines...)))
+	say("%s left %s:%s", record.Name, kept.Summary().Describe(), listSome(append(kept.DescribeWork(false), lines...)))
 	sayFindings(record.Name, kept.Findings(changes.Filter{}))
 	for {
 		answer, err := stdio.Ask("[a]pply, [v]iew, [k]eep or [d]iscard? [k] ")
@@ -155,24 +155,4 @@ func (s invocation) ask(record state.Record, kept *changes.Kept) string {
 			}
 		}
 	}
-}
-
-// describe gives a summary in words.
-func describe(s changes.Summary) string {
-	var parts []string
-	if changed := s.Added + s.Modified + s.Deleted; changed > 0 {
-		parts = append(parts, text.Count(changed, "changed file"))
-	}
-	if s.Held > 0 {
-		parts[0] += fmt.Sprintf(" (%d held)", s.Held)
-	}
-	if s.Commits > 0 {
-		parts = append(parts, text.Count(s.Commits, "commit"))
-	} else if s.Git && len(parts) == 0 {
-		parts = append(parts, "changes in git")
-	}
-	if s.Ignored > 0 {
-		parts = append(parts, text.Count(s.Ignored, "ignored file"))
-	}
-	return strings.Join(parts, ", ")
 }

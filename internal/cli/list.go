@@ -64,7 +64,7 @@ func (s invocation) listTable(records []state.Record, all bool) error {
 	omitted := 0
 	for i, record := range records {
 		kept := s.peek(record)
-		pending := describe(kept.Summary())
+		pending := kept.Summary().Describe()
 		if !all && i >= recent && record.End != nil && pending == "" {
 			omitted++
 			continue

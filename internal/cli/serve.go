@@ -34,8 +34,8 @@ func newServe() *cobra.Command {
 		if request.Capacity < 0 || request.Drain < 0 || keepDays < 0 || keepDays > 36_500 {
 			return errors.New("--max-sandboxes, --drain and --keep-records cannot be negative, nor the last more than 36500")
 		}
-		if _, err := policy.ParseHost(request.Domain); request.Domain != "" && (err != nil || strings.ContainsAny(request.Domain, "*/")) {
-			return fmt.Errorf("--domain %s: write a name, and the port unless it is the usual one, as in sandbox.example.com:8443", text.Line(request.Domain))
+		if err := checkDomain(request.Domain); err != nil {
+			return err
 		}
 		request.KeepRecords = time.Duration(keepDays) * 24 * time.Hour
 		if err := s.checkGrant(request.First, s.typedFlags(run)); err != nil {
@@ -72,6 +72,13 @@ most that its sandboxes get: without --allow or --network they reach nothing.
 		command.Flags().Lookup(name).Usage = usage
 	}
 	return command
+}
+
+func checkDomain(domain string) error {
+	if _, err := policy.ParseHost(domain); domain != "" && (err != nil || strings.ContainsAny(domain, "*/")) {
+		return fmt.Errorf("--domain %s: write a name, and the port unless it is the usual one, as in sandbox.example.com:8443", text.Line(domain))
+	}
+	return nil
 }
 
 // putFirst adds flags that the help lists before the others.

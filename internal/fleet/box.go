@@ -27,6 +27,7 @@ type State struct {
 	AccessToken  string `json:"access_token,omitempty"`
 	TrafficToken string `json:"traffic_token,omitempty"`
 	Limits       Limits `json:"limits"`
+	Isolation    string `json:"isolation,omitempty"`
 	// Runs are the ids by which Paddock's own commands know each of its boots.
 	Runs   []string `json:"runs"`
 	Paused *Pause   `json:"paused,omitempty"`
@@ -131,6 +132,7 @@ func (b *Box) wake(r *Run, timeout time.Duration) error {
 	if r != b.run {
 		limits := r.Policy().Limits
 		b.run, b.state.Runs, b.state.Limits = r, append(slices.Clone(b.state.Runs), r.Record.ID), Limits{(limits.MilliCPUs + 999) / 1000, limits.Memory, limits.Disk}
+		b.state.Isolation = r.Isolation
 		go b.mourn(r)
 	}
 	// A little before the limit, which would not pause.
@@ -270,7 +272,7 @@ func (b *Box) finish(cause state.Cause) {
 
 // noteEnded keeps only what leads to the records, and no token or variable.
 func (t *Tenant) noteEnded(s State) error {
-	ended := State{Version: version, ID: s.ID, Started: s.Started, End: time.Now(), Origin: Origin{Template: s.Template}, Runs: s.Runs, Cause: s.Cause}
+	ended := State{Version: version, ID: s.ID, Started: s.Started, End: time.Now(), Origin: Origin{Template: s.Template, Alias: s.Alias}, Isolation: s.Isolation, Runs: s.Runs, Cause: s.Cause}
 	err := files.SaveJSON(t.path("ended", s.ID+".json"), ended, files.Unsynced)
 	// Even so: on a full disk, a killed sandbox must not come back.
 	_ = os.Remove(t.path("sandboxes", s.ID+".json"))

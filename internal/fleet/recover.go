@@ -125,6 +125,28 @@ func (t *Tenant) History(id string) (State, error) {
 	return s, nil
 }
 
+// Histories gives all that History can, in no order.
+func (t *Tenant) Histories() []State {
+	states, now := t.Boxes(), map[string]State{}
+	isAlive := map[string]bool{}
+	for _, s := range states {
+		isAlive[s.ID] = true
+	}
+	t.recalling.Lock()
+	defer t.recalling.Unlock()
+	for _, name := range files.List(t.path("ended")) {
+		s, known := t.ended[name]
+		if !known && (strings.HasPrefix(name, ".") || files.LoadJSON(t.path("ended", name), version, &s) != nil) {
+			continue
+		}
+		if now[name] = s; !isAlive[s.ID] {
+			states = append(states, s)
+		}
+	}
+	t.ended = now
+	return states
+}
+
 // RecordFolders gives where the record of a run is while it lives, and where afterwards.
 func (f *Fleet) RecordFolders(run string) []string {
 	return []string{f.Manager.Store.Sandbox(run), filepath.Join(f.Manager.Store.Archives(), run)}

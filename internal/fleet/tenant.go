@@ -45,6 +45,10 @@ type Tenant struct {
 	shelf     sync.Mutex
 	templates map[string]*Template
 	uploads   map[string]upload
+
+	// recalling guards ended, which has the files of that folder that were read, by name.
+	recalling sync.Mutex
+	ended     map[string]State
 }
 
 // lane bounds some of a tenant's requests.

@@ -61,6 +61,11 @@ func (s *server) serveSigned(w *recorder, r *http.Request) {
 }
 
 func download(w http.ResponseWriter, r *http.Request) error {
+	// The console is at this origin, and takes scripts from it.
+	if destination := r.Header.Get("Sec-Fetch-Dest"); r.Header.Get("Sec-Fetch-Site") == "same-origin" &&
+		(destination == "script" || strings.HasSuffix(destination, "worker")) {
+		return fleet.Refuse(http.StatusForbidden, "a sandbox's file is no script of this server")
+	}
 	v := visitOf(r.Context())
 	user, err := v.User(r.URL.Query().Get("username"))
 	if err != nil {

@@ -33,12 +33,12 @@ func (s *server) health(w http.ResponseWriter, _ *http.Request) error {
 }
 
 // whileRunning gives a context for work in a sandbox, which ends when that stops or takes too long.
-func whileRunning(c call, box *fleet.Box) (*fleet.Run, context.Context, context.CancelFunc, error) {
-	run, awake, err := box.Running(c.Context(), false)
+func whileRunning(ctx context.Context, box *fleet.Box) (*fleet.Run, context.Context, context.CancelFunc, error) {
+	run, awake, err := box.Running(ctx, false)
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	ctx, cancel := context.WithTimeout(c.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	stop := context.AfterFunc(awake, cancel)
 	return run, ctx, func() { stop(); cancel() }, nil
 }
@@ -59,8 +59,12 @@ func answerRequest(c call) error {
 	if err := c.decode(&answer); err != nil {
 		return err
 	}
-	id, key := c.PathValue("request"), c.tenant.Key()
-	runs := c.tenant.Runs()
+	return web.Done(c.w, answerAs(c.tenant, c.PathValue("request"), answer, ""))
+}
+
+// answerAs adds the key, and where it was used, to who answered.
+func answerAs(t *fleet.Tenant, id string, answer approval.Answer, where string) error {
+	key, runs := t.Key(), t.Runs()
 	i := slices.IndexFunc(runs, func(run *fleet.Run) bool {
 		return slices.ContainsFunc(run.Waiting(), func(r approval.Request) bool { return r.ID == id })
 	})
@@ -72,11 +76,11 @@ func answerRequest(c call) error {
 	case answer.By != "":
 		answer.By += ", says "
 	}
-	answer.By += "key " + key.Name
+	answer.By += "key " + key.Name + where
 	if err := runs[i].Answer(id, answer); err != nil {
 		return fleet.Invalid("%v", err)
 	}
-	return web.Done(c.w, nil)
+	return nil
 }
 
 func history(c call) error {
@@ -135,7 +139,7 @@ func (s *server) publicKey(c call) error {
 }
 
 func listChanges(c call, box *fleet.Box) error {
-	run, ctx, cancel, err := whileRunning(c, box)
+	run, ctx, cancel, err := whileRunning(c.Context(), box)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/console"
 	"github.com/paddock-sandbox/paddock/internal/fleet"
 	"github.com/paddock-sandbox/paddock/internal/web"
 )
@@ -18,14 +19,18 @@ type call struct {
 
 func (c call) decode(value any) error { return web.Decode(c.w, c.Request, largestControl, value) }
 
+// admit gives a key's tenant, and counts a request against its rate.
+func (s *server) admit(w http.ResponseWriter, key string) (t *fleet.Tenant, leave func(), err error) {
+	if t, err = s.fleet.Authenticate(key); err == nil {
+		w.(*recorder).key = t.Key().Name
+		leave, err = t.Enter(false)
+	}
+	return t, leave, err
+}
+
 func (s *server) keyed(handle func(call) error) http.HandlerFunc {
 	return s.open(func(w http.ResponseWriter, r *http.Request) error {
-		t, err := s.fleet.Authenticate(cmp.Or(r.Header.Get("X-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")))
-		if err != nil {
-			return err
-		}
-		w.(*recorder).key = t.Key().Name
-		leave, err := t.Enter(false)
+		t, leave, err := s.admit(w, cmp.Or(r.Header.Get("X-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")))
 		if err != nil {
 			return err
 		}
@@ -110,6 +115,9 @@ func (s *server) controlRoutes() *http.ServeMux {
 		for pattern := range strings.SplitSeq(patterns, "|") {
 			routes.Handle(pattern, s.keyed(handle))
 		}
+	}
+	for _, pattern := range []string{"GET /{$}", console.Path} {
+		routes.Handle(pattern, s.console)
 	}
 	routes.Handle("GET /health", s.open(s.health))
 	routes.Handle("GET /paddock/v1/openapi.json", s.open(describeAPI))

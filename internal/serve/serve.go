@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/console"
 	"github.com/paddock-sandbox/paddock/internal/fleet"
 	"github.com/paddock-sandbox/paddock/internal/frontend"
 	"github.com/paddock-sandbox/paddock/internal/tenant"
@@ -28,6 +29,7 @@ type server struct {
 	// domain is what sandboxes' ports are reached below. It may have a port.
 	domain                       string
 	control, daemon, interpreter *http.ServeMux
+	console                      http.Handler
 	metrics                      *metrics
 	creations                    creations
 	// busy counts the requests under way.
@@ -63,6 +65,7 @@ func Command(args []string) error {
 		return err
 	}
 	s.domain = strings.ToLower(cmp.Or(request.Domain, fmt.Sprint("localhost:", endpoint.Addr().(*net.TCPAddr).Port)))
+	s.console = s.newConsole(console.NamesOf(request.Address, s.domain))
 	s.control, s.daemon, s.interpreter = s.controlRoutes(), s.daemonRoutes(), s.interpreterRoutes()
 	if err := s.fleet.Start(); err != nil {
 		s.log.Error("cannot load all keys", "error", err)
@@ -130,6 +133,7 @@ func (s *server) greet(url string, hasDomain bool, secret string, isGiven bool) 
 			lines.WriteString("# Its sandboxes reach no network; --allow HOST or --network public opens some.\n")
 		}
 	}
+	lines.WriteString("# Each key's console is at " + url + console.Path + "\n")
 	export("E2B_DOMAIN", s.domain)
 	export("E2B_API_URL", url)
 	export("E2B_SANDBOX_URL", url)

@@ -47,7 +47,7 @@ func usage(c call, box *fleet.Box) error {
 	if startErr != nil || endErr != nil {
 		return fleet.Invalid("start and end are seconds since 1970")
 	}
-	run, ctx, cancel, err := whileRunning(c, box)
+	run, ctx, cancel, err := whileRunning(c.Context(), box)
 	if err != nil && box.State().Paused != nil {
 		return web.Send(c.w, http.StatusOK, []sample{})
 	} else if err != nil {

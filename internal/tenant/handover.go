@@ -4,8 +4,9 @@ import "time"
 
 // The subcommands of paddock-server. The one argument of each is a request, in JSON.
 const (
-	ServeCommand = "serve"
-	MCPCommand   = "mcp"
+	ServeCommand   = "serve"
+	MCPCommand     = "mcp"
+	ConsoleCommand = "console"
 )
 
 // KeyVariable sets the first key's secret.
@@ -38,4 +39,13 @@ type MCPRequest struct {
 	Listening
 	Folder, Project string
 	Policies        []string
+}
+
+// ConsoleRequest is what was typed for `paddock console`.
+type ConsoleRequest struct {
+	Program string
+	Listening
+	Domain string
+	// Open has a browser started.
+	Open bool
 }

@@ -1,0 +1,89 @@
+package console
+
+import (
+	"net/http"
+
+	"github.com/paddock-sandbox/paddock/internal/changes"
+	"github.com/paddock-sandbox/paddock/internal/fleet"
+	"github.com/paddock-sandbox/paddock/internal/text"
+	"github.com/paddock-sandbox/paddock/internal/web"
+)
+
+// mostFiles is how many changes the page lists.
+const mostFiles = 20_000
+
+func listChanges(c call, box Sandbox) error {
+	found, err := c.Changes(c.Context(), box)
+	if err != nil {
+		return err
+	}
+	found.More = max(0, len(found.Files)-mostFiles)
+	found.Files = found.Files[:len(found.Files)-found.More]
+	return c.send(found)
+}
+
+func (c call) versions(box Sandbox, letter string) (string, Versions, error) {
+	var path text.Raw
+	if path.UnmarshalText([]byte(c.URL.Query().Get("path"))) != nil || path == "" {
+		return "", Versions{}, fleet.Invalid("path is one from the list of changes")
+	}
+	v, err := c.Versions(c.Context(), box, string(path), letter)
+	return string(path), v, err
+}
+
+func showDiff(c call, box Sandbox) error {
+	path, v, err := c.versions(box, c.URL.Query().Get("letter"))
+	switch {
+	case err != nil:
+		return err
+	case v.Missing:
+		return c.send(object{"unshown": "large"})
+	case changes.IsBinary(v.Old) || changes.IsBinary(v.New):
+		return c.send(object{"unshown": "binary"})
+	}
+	return c.send(compare(path, v))
+}
+
+// sendFile gives bytes that no browser takes for a page.
+func sendFile(c call, box Sandbox) error {
+	_, v, err := c.versions(box, "")
+	if err == nil && v.Missing {
+		err = fleet.Refuse(http.StatusRequestEntityTooLarge, "a preview takes files of up to %s", text.Size(LargestFile))
+	}
+	if err != nil {
+		return err
+	}
+	c.w.Header().Set("Content-Type", "application/octet-stream")
+	c.w.Header().Set("Content-Disposition", "attachment")
+	_, _ = c.w.Write(v.New)
+	return nil
+}
+
+// choice is what an apply takes: All, or else exactly the Paths.
+type choice struct {
+	All, Held, Force bool
+	Paths            []text.Raw
+}
+
+// outcome is what a review did. With Conflicts, that is nothing.
+type outcome struct {
+	Done      string   `json:"done,omitempty"`
+	Remarks   []string `json:"remarks"`
+	Conflicts []string `json:"conflicts"`
+}
+
+func review(c call, box Sandbox) error {
+	own, ok := c.Viewer.(*local)
+	if !ok {
+		return fleet.Refuse(http.StatusConflict, "a served sandbox has no project to bring changes to")
+	}
+	var chosen choice
+	if err := web.Decode(c.w, c.Request, largestRequest, &chosen); err != nil {
+		return err
+	}
+	did, err := own.review(box, c.PathValue("review"), chosen)
+	if err != nil {
+		return err
+	}
+	return c.send(did)
+}
