@@ -43,20 +43,19 @@ type served struct {
 	web     *http.Client
 }
 
-// serve starts a server, which the end of the test stops.
-func (w *world) serve(flags ...string) *served {
+// listen starts a server, which the end of the test stops.
+func (w *world) listen(subcommand string, flags []string) *served {
 	w.Helper()
-	if w.isolation != "" {
-		flags = append(flags, "--pool", "0")
-	}
 	// Not with the test's context, which would kill it before it can clear up.
-	command := w.command("paddock", append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)
+	command := w.command("paddock", append([]string{subcommand, "--listen", "127.0.0.1:0"}, flags...)...)
 	command.Cancel, command.WaitDelay = nil, 0
 	s := &served{world: w, process: w.launch(command), web: &http.Client{Timeout: patience, Transport: &http.Transport{}}}
 	w.Cleanup(func() {
 		if s.process.ProcessState == nil {
 			_ = s.process.Process.Signal(syscall.SIGTERM)
-			_ = s.process.Process.Signal(syscall.SIGINT)
+			if subcommand == "serve" {
+				_ = s.process.Process.Signal(syscall.SIGINT)
+			}
 			defer time.AfterFunc(patience, func() { _ = s.process.Process.Kill() }).Stop()
 			if err := s.process.Wait(); err != nil {
 				w.Errorf("the server ended with %v", err)
@@ -67,6 +66,15 @@ func (w *world) serve(flags ...string) *served {
 			w.Logf("the end of the server's log:\n%s", log[max(0, len(log)-3000):])
 		}
 	})
+	return s
+}
+
+func (w *world) serve(flags ...string) *served {
+	w.Helper()
+	if w.isolation != "" {
+		flags = append(flags, "--pool", "0")
+	}
+	s := w.listen("serve", flags)
 	// Not awaitOutput: for a moment in its exec, a program seems to have died.
 	w.eventually(func() bool { return strings.Contains(s.process.stdout.String(), "export E2B_SANDBOX_URL=") }, "the server's address")
 	for line := range strings.Lines(s.process.stdout.String()) {

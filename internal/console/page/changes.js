@@ -73,7 +73,7 @@ function showReview(signal, box, changes, path, reload) {
   } }, label);
   const undoing = changes.applied && action("", [icon("undo"), "Undo last apply"], () => undo(box)), refreshing = h("button", { onclick: reload }, "Refresh");
   if (changes.unknown) return h("div", "card", empty("file", box.state === "running" && box.project ? "Still at work" : "No changes to show", changes.unknown));
-  if (!files.length && !changes.work && !changes.notes) {
+  if (!files.length && !changes.work && !changes.notes?.length) {
     return h("div", "card", changes.applied ? empty("check", "Nothing is left to review", `The last apply was on ${moment(changes.applied)}.`, fill(actions, undoing))
       : empty("file", "No changes", changes.reviewable ? "It left the project as it was, or its changes were discarded." : ["It has written no file so far.", refreshing].map((part) => h("p", "", part))));
   }

@@ -32,7 +32,7 @@ export function fill(parent, ...children) {
 function furnish(element, properties, children) {
   for (const [name, value] of Object.entries(typeof properties === "string" ? { class: properties || undefined } : properties)) {
     if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
-    else if (name.startsWith("aria-") ? value !== undefined : value || value === 0) element.setAttribute(name, String(value));
+    else if (name.startsWith("aria-") || name === "alt" ? value !== undefined : value || value === 0) element.setAttribute(name, String(value));
   }
   add(element, children);
   return element;

@@ -54,7 +54,7 @@ function context(request) {
 /** @param {Waiting} request @param {AbortSignal} signal @param {() => void} answered */
 function newRequest(request, signal, answered) {
   const mayApprove = Boolean(watch.person?.approves), scope = request.scope.replace(/^\S+ /, "");
-  const note = h("input", { type: "text", maxlength: 500, placeholder: "A note for the agent, if you say no", "aria-label": "Note for the agent" });
+  const note = h("input", { type: "text", maxlength: 500, placeholder: "Why not? The agent reads it", "aria-label": "Note for the agent" });
   let isRead = false, isSending = false;
   /** @param {Choice} choice */
   async function answer(choice) {

@@ -18,7 +18,7 @@ const what = (row) => h("span", "what", row.verdict === "deny" && row.kind !== "
 
 /** @param {Row} row */
 export const eventRow = (row) => h("div", "row event " + toneOf(row),
-  h("time", "muted", clock(row.t), h("span", "fine", "." + String(row.t % 1000).padStart(3, "0"))), h("span", "kind " + row.kind, row.kind), what(row));
+  h("time", "muted", clock(row.t), h("span", "fine", "." + String(row.t % 1000).padStart(3, "0"))), h("span", row.host ? "kind network" : "kind", row.kind), what(row));
 
 /** @param {import("./record.js").Process} process @param {() => void} fold */
 export function processRow(process, fold) {
