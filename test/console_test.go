@@ -27,6 +27,13 @@ func (s *served) ask(route string, body ...string) reply {
 	return s.send(method, "/console/api/"+path, strings.Join(body, ""), "Authorization", "Bearer "+s.key)
 }
 
+// review sends some members, with the revision of the changes as they are.
+func (s *served) review(name, verb, members string) reply {
+	s.Helper()
+	revision := s.ask("GET sandboxes/" + name + "/changes").is(200).field("revision")
+	return s.ask("POST sandboxes/"+name+"/"+verb, `{"revision":"`+revision+`"`+strings.TrimSuffix(","+members, ",")+"}")
+}
+
 func TestTheConsoleWantsItsTokenItsHostAndItsOrigin(t *testing.T) {
 	eachUser(t, func(w *world) {
 		for _, c := range []*served{w.console(), w.serve("--pool", "0")} {
@@ -97,7 +104,7 @@ func TestTheConsolePlotsWhatASandboxUsed(t *testing.T) {
 			return last >= 0 && history.Samples[last].CPU > 0 && history.Samples[last].Memory > 20<<20 && history.Samples[last].Disk >= 5<<20
 		}, "a sample with the memory and the file")
 		resume().exits(0)
-		c.ask("POST sandboxes/used/discard").is(200)
+		c.review("used", "discard", "").is(200)
 		w.paddock("gc").says("sandboxes removed: 1")
 		c.ask("GET sandboxes/used/usage").is(200, limits)
 		c.ask("GET sandboxes").is(200, `"name":"used","state":"ended"`, `"cause":"exit"`)
@@ -130,8 +137,9 @@ func TestTheConsoleAppliesExactlyWhatWasChosenAndReadsNothingElse(t *testing.T) 
 	eachUser(t, func(w *world) {
 		w.repo()
 		w.write("../private.css", "private")
-		w.sh("ln -s ../private.css linked.css; ln -s .. up; echo own > own.css")
-		w.run(`chmod 700 src; echo more >> src/main.c; ln -s ../private.css made.css; echo x > .envrc; head -c 9M /dev/zero > big; printf '\0' > binary`, "--name=box").exits(0)
+		w.sh("ln -s ../private.css linked.css; ln -s .. up; echo own > own.css; mkdir lib; echo a > lib/a")
+		w.run(`chmod 700 src; echo more >> src/main.c; ln -s ../private.css made.css; echo x > .envrc; head -c 9M /dev/zero > big; printf '\0' > binary
+			rm -r lib; echo file > lib; mkdir build; echo "key = 'ghp_""Zk3vQ8mN1xB7cR5tY9wL2pD4fH6jS0aE3uGi'" > build/key.py`, "--name=box").exits(0)
 		c := w.console()
 		c.ask("GET sandboxes/box/file?path=own.css").is(200, "own")
 		for _, path := range []string{"a.txt", "../private.css", "linked.css", "up/private.css", "made.css", w.home + "/private.css"} {
@@ -140,11 +148,20 @@ func TestTheConsoleAppliesExactlyWhatWasChosenAndReadsNothingElse(t *testing.T) 
 		c.ask("GET sandboxes/box/diff?letter=A&path=big").is(200, "large")
 		c.ask("GET sandboxes/box/diff?letter=A&path=binary").is(200, "binary")
 		c.ask("GET sandboxes/box/evidence/changes.json").is(404)
-		for _, choice := range []string{`{}`, `{"paths":[]}`, `{"paths":["."]}`, `{"paths":["nothing"]}`, `{"all":true,"paths":["big"]}`} {
-			c.ask("POST sandboxes/box/apply", choice).is(409)
+		for _, choice := range []string{``, `"paths":[]`, `"paths":["."]`, `"paths":["nothing"]`, `"all":true,"paths":["big"]`} {
+			c.review("box", "apply", choice).is(400)
 		}
-		c.ask("POST sandboxes/box/apply", `{"paths":["src/",".envrc"]}`).is(200, "Held .envrc")
-		w.try("stat -c %a src; cat src/main.c; test ! -e .envrc").prints("700", "code")
+		// Nothing is taken that was not chosen, or is held without its own yes, also if that shows only now.
+		before := w.tree()
+		c.review("box", "apply", `"paths":["lib"]`).is(200, `"unconfirmed":[{"path":"lib/a","letter":"D"`)
+		c.review("box", "apply", `"paths":[".envrc","build/key.py"],"confirmed":[".envrc"]`).is(200, `"unconfirmed":[{"path":"build/key.py"`, "a secret")
+		w.equal("the project", w.tree(), before)
+		seen := c.ask("GET sandboxes/box/changes").field("revision")
+		c.review("box", "apply", `"paths":["src/",".envrc","lib","lib/a"],"confirmed":[".envrc"]`).is(200, `"done"`)
+		w.try("stat -c %a src; cat src/main.c .envrc lib").prints("700", "code", "x", "file")
+		for _, verb := range []string{"apply", "undo", "discard"} {
+			c.ask("POST sandboxes/box/"+verb, `{"all":true,"revision":"`+seen+`"}`).is(409, "elsewhere")
+		}
 	})
 }
 

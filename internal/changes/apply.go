@@ -165,6 +165,15 @@ func (k *Kept) choose(o Options) []int {
 	return indexes
 }
 
+// Takes lists what an apply would, which can be more than its paths: a file cannot replace a folder without deleting what is in it.
+func (k *Kept) Takes(o Options) []Line {
+	chosen := k.choose(o)
+	return slices.DeleteFunc(k.Status(Filter{Ignored: true}), func(line Line) bool {
+		_, found := slices.BinarySearch(chosen, line.index)
+		return !found
+	})
+}
+
 // Undo takes the last apply back, and makes its changes pending again. It refuses if anything
 // that the apply wrote has been edited since.
 func (k *Kept) Undo(lock *os.File) (Result, error) {

@@ -3,6 +3,7 @@ package changes
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -109,6 +110,11 @@ func (k *Kept) LastApply() time.Time {
 		return time.Time{}
 	}
 	return k.history.Applies[len(k.history.Applies)-1].Time
+}
+
+// Revision changes with each apply, undo and discard.
+func (k *Kept) Revision() string {
+	return fmt.Sprint(len(k.Changes), len(k.Work), len(k.history.Applies), k.LastApply().UnixMicro(), len(k.history.Discarded), k.history.WorkDiscarded)
 }
 
 // Summary counts what is pending. Held files count among the added, modified and deleted too.

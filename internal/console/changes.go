@@ -1,6 +1,7 @@
 package console
 
 import (
+	"bytes"
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
@@ -11,6 +12,9 @@ import (
 
 // mostFiles is how many changes the page lists.
 const mostFiles = 20_000
+
+// comparing bounds the processors and the memory that diffs take.
+var comparing = make(chan struct{}, 2)
 
 func listChanges(c call, box Sandbox) error {
 	found, err := c.Changes(c.Context(), box)
@@ -36,12 +40,19 @@ func showDiff(c call, box Sandbox) error {
 	switch {
 	case err != nil:
 		return err
-	case v.Missing:
+	case v.Missing || max(bytes.Count(v.Old, []byte("\n")), bytes.Count(v.New, []byte("\n"))) > mostCompared:
 		return c.send(object{"unshown": "large"})
 	case changes.IsBinary(v.Old) || changes.IsBinary(v.New):
 		return c.send(object{"unshown": "binary"})
 	}
-	return c.send(compare(path, v))
+	select {
+	case comparing <- struct{}{}:
+	case <-c.Context().Done():
+		return c.Context().Err()
+	}
+	compared := compare(path, v)
+	<-comparing
+	return c.send(compared)
 }
 
 // sendFile gives bytes that no browser takes for a page.
@@ -61,15 +72,22 @@ func sendFile(c call, box Sandbox) error {
 
 // choice is what an apply takes: All, or else exactly the Paths.
 type choice struct {
-	All, Held, Force bool
-	Paths            []text.Raw
+	// Revision is that of the changes which the person saw.
+	Revision   string
+	All, Force bool
+	Paths      []text.Raw
+	// Held is a yes to all that is held, for All. For Paths, Confirmed has the held ones that got a yes.
+	Held      bool
+	Confirmed []text.Raw
 }
 
-// outcome is what a review did. With Conflicts, that is nothing.
+// outcome is what a review did. Without Done that is nothing, and the rest says what the person must decide.
 type outcome struct {
-	Done      string   `json:"done,omitempty"`
-	Remarks   []string `json:"remarks"`
-	Conflicts []string `json:"conflicts"`
+	Done    string   `json:"done,omitempty"`
+	Remarks []string `json:"remarks"`
+	// Conflicts has a Remark on each, and Unconfirmed has files that are held or were not chosen.
+	Conflicts   []File `json:"conflicts"`
+	Unconfirmed []File `json:"unconfirmed"`
 }
 
 func review(c call, box Sandbox) error {

@@ -38,6 +38,8 @@ type Config struct {
 	Manager *sandbox.Manager
 	// Names are those of the server, beside localhost and any address.
 	Names []string
+	// Realm is "token" or "key", and tells the page what to ask for.
+	Realm string
 	// Enter gives the viewer that a token stands for. leave is called at the end of the request.
 	Enter func(w http.ResponseWriter, token string) (viewer Viewer, leave func(), err error)
 	// Fail replies with an error.
@@ -136,6 +138,7 @@ func (c *console) withToken(handle func(call) error) http.HandlerFunc {
 			c.Fail(w, errOtherOrigin)
 			return
 		}
+		w.Header().Set("WWW-Authenticate", `Bearer realm="`+c.Realm+`"`)
 		viewer, leave, err := c.Enter(w, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
 		if err == nil {
 			defer leave()

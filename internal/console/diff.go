@@ -14,8 +14,10 @@ import (
 const (
 	// A file of up to mostWhole lines comes whole, so that the page can unfold it. A diff is cut at mostLines or mostBytes.
 	mostWhole, mostLines, mostBytes = 5000, 20_000, 2 << 20
+	// A file with more lines than mostCompared is not shown.
+	mostCompared = 200_000
 	// Larger or slower files stay plain.
-	largestColoured, colouringTime = 512 << 10, time.Second
+	largestColoured, largestAtOnce, colouringTime = 512 << 10, 8 << 10, time.Second
 )
 
 // line is one of a diff. Its Sign is +, -, a space, or ~ for some Skipped lines that are the same on both sides.
@@ -45,7 +47,9 @@ func newSide(name string, data []byte) *side {
 	for text := range strings.Lines(string(data)) {
 		s.lines = append(s.lines, strings.ToValidUTF8(text, "\ufffd"))
 	}
-	if lexer := lexers.Match(path.Base(name)); lexer != nil && len(data) <= largestColoured {
+	lexer := lexers.Match(path.Base(name))
+	// Other kinds do all their work before the first token, and cannot be stopped.
+	if _, isLazy := lexer.(*chroma.RegexLexer); lexer != nil && (isLazy && len(data) <= largestColoured || len(data) <= largestAtOnce) {
 		s.coloured = colour(lexer, strings.Join(s.lines, ""))
 	}
 	return s
@@ -126,7 +130,7 @@ func compare(name string, v Versions) *comparison {
 	c := &comparison{old: newSide(name, v.Old), now: newSide(name, v.New), Lines: []line{}}
 	c.whole = len(c.now.lines) <= mostWhole && len(v.New) <= largestColoured
 	if v.OnlyNew {
-		for c.now.done < len(c.now.lines) {
+		for c.now.done < len(c.now.lines) && !c.Cut {
 			l := c.now.next(" ")
 			l.New = c.now.done
 			c.add(l)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/approval"
@@ -138,9 +139,15 @@ func (s *console) receipt(c call, box Sandbox) error {
 		return c.send(object{"conclusion": sandbox.Conclusion{Verdict: sandbox.Unproven, Facts: []string{"it ran under a release of Paddock that kept no record"}}})
 	}
 	reply := object{}
-	err := s.Manager.Holding(box.Evidence, func() (err error) {
-		if reply["conclusion"], err = s.Manager.Conclude(box.Evidence, ""); err != nil {
+	err := s.Manager.Holding(box.Evidence, func() error {
+		conclusion, err := s.Manager.Conclude(box.Evidence, "")
+		if err != nil {
 			return err
+		}
+		if reply["conclusion"] = conclusion; c.Person().Tenant {
+			for i, fact := range conclusion.Facts {
+				conclusion.Facts[i] = strings.NewReplacer("your own", "the server's", "the sandbox "+box.Evidence.ID, "its boot "+box.Evidence.ID).Replace(fact)
+			}
 		}
 		receipt, unread := audit.ReadReceipt(box.Evidence.Folder)
 		key, unkeyed := s.Manager.PublicKey()

@@ -30,9 +30,9 @@ func (c *flagCache) of(box Sandbox) []string {
 	if r.final {
 		return r.names
 	}
-	if box.State != Ended {
+	if receipt, err := audit.ReadReceipt(folder); err != nil {
 		r.readOn(folder)
-	} else if receipt, err := audit.ReadReceipt(folder); err == nil {
+	} else {
 		for _, flag := range receipt.Predicate.Flags {
 			r.add(flag.Name)
 		}

@@ -98,7 +98,7 @@ func (l *local) Sandbox(id string) (Sandbox, error) {
 	}
 	box := Sandbox{
 		ID: record.ID, Name: record.Name, State: Running, Project: l.shorten(record.Project), Command: text.Words(record.Command),
-		Isolation: record.Isolation, Started: record.Workspace.Started,
+		Isolation: record.Isolation, Started: record.Workspace.Started, Served: record.Project == sandbox.NoProject,
 	}
 	if box.Evidence, err = l.manager.EvidenceOf(record); err != nil {
 		box.Evidence.Folder = l.manager.Store.Sandbox(record.ID)
@@ -106,7 +106,7 @@ func (l *local) Sandbox(id string) (Sandbox, error) {
 	if end := record.End; end != nil {
 		box.State, box.Ended, box.Cause, box.Status = Ended, end.Time, string(end.Cause), end.Status
 		if kept, err := l.manager.Peek(record); err == nil {
-			box.Pending, box.Applied = kept.Summary().Describe(), !kept.LastApply().IsZero()
+			box.Pending, box.Applied, box.Revision = kept.Summary().Describe(), !kept.LastApply().IsZero(), kept.Revision()
 		}
 	}
 	return box, nil
@@ -121,7 +121,7 @@ func (l *local) archived(id string) (Sandbox, error) {
 	box := Sandbox{ID: evidence.ID, Name: evidence.ID, State: Ended, Cause: string(state.Crashed), Evidence: evidence}
 	if start, ok := FirstEvent(evidence.Folder); ok {
 		box.Name, box.Project, box.Command = cmp.Or(start.Name, box.ID), l.shorten(string(start.Dir)), text.Words(start.Args)
-		box.Isolation, box.Started, box.Ended = start.Isolation, start.Time, start.Time
+		box.Isolation, box.Started, box.Ended, box.Served = start.Isolation, start.Time, start.Time, start.Dir == sandbox.NoProject
 	}
 	if receipt, err := audit.ReadReceipt(evidence.Folder); err == nil {
 		box.Ended, box.Cause, box.Status = receipt.Predicate.Ended, receipt.Predicate.Cause, receipt.Predicate.Status

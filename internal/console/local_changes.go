@@ -16,7 +16,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/fleet"
 	"github.com/paddock-sandbox/paddock/internal/policy"
-	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
@@ -42,7 +41,7 @@ func (l *local) Changes(_ context.Context, box Sandbox) (Changes, error) {
 	kept.Scan(changes.Filter{}, changes.ScanTime)
 	all := changes.Filter{Ignored: true}
 	found := Changes{
-		Reviewable: true, Findings: kept.Findings(all), Work: kept.DescribeWork(true), Notes: text.Convert[string](kept.Notes), Applied: kept.LastApply(),
+		Reviewable: true, Revision: kept.Revision(), Findings: kept.Findings(all), Work: kept.DescribeWork(true), Notes: text.Convert[string](kept.Notes), Applied: kept.LastApply(),
 		WorkHeld: slices.ContainsFunc(kept.PendingWork(), func(w commits.Work) bool { return w.Held != "" }),
 	}
 	for _, line := range kept.Status(all) {
@@ -131,75 +130,4 @@ func readAsset(project, path string) ([]byte, error) {
 	}
 	defer file.Close()
 	return io.ReadAll(io.LimitReader(file, LargestFile+1))
-}
-
-func (l *local) review(box Sandbox, verb string, chosen choice) (outcome, error) {
-	record, err := l.find(box.ID)
-	if err != nil || record.Project == sandbox.NoProject {
-		return outcome{}, fleet.NotFound("changes of the sandbox", box.ID)
-	}
-	var result changes.Result
-	var did outcome
-	switch verb {
-	case "discard":
-		did.Done, err = "Discarded the changes.", l.manager.Discard(record)
-	case "undo":
-		result, err = l.manager.Undo(record)
-		did.Done = "Took the last apply back: " + text.Count(result.Files, "file") + "."
-	case "apply":
-		result, err = l.apply(record, chosen)
-		did.Done = "Applied " + text.Count(result.Files, "file") + "."
-	default:
-		return did, fleet.NotFound("action", verb)
-	}
-	if conflict := new(changes.ConflictError); errors.As(err, &conflict) {
-		return outcome{Conflicts: describeConflicts("", conflict.Conflicts)}, nil
-	}
-	did.Remarks = remarksOn(record, result)
-	return did, refused(err)
-}
-
-func (l *local) apply(record state.Record, chosen choice) (changes.Result, error) {
-	if chosen.All == (len(chosen.Paths) > 0) {
-		return changes.Result{}, errors.New("choose all, or some paths")
-	}
-	options := changes.Options{Held: chosen.Held, Force: chosen.Force}
-	if !chosen.All {
-		kept, err := l.manager.Changes(record)
-		if err != nil {
-			return changes.Result{}, err
-		}
-		if options.Filter = exactly(kept, chosen.Paths...); len(kept.Status(options.Filter)) == 0 {
-			return changes.Result{}, errors.New("none of those files is pending any more")
-		}
-	}
-	return l.manager.Apply(record, options)
-}
-
-func describeConflicts(before string, conflicts []changes.Conflict) (lines []string) {
-	for _, conflict := range conflicts {
-		lines = append(lines, before+text.Path(conflict.Name)+": "+conflict.Reason)
-	}
-	return lines
-}
-
-func remarksOn(record state.Record, result changes.Result) []string {
-	remarks := describeConflicts("Could not change ", result.Skipped)
-	for _, plan := range result.Plans {
-		where := changes.InRepository(record.Project, plan.Repo.WorkTree)
-		for _, o := range plan.Outcomes {
-			if what := changes.DescribeRef(o.Ref) + where; o.Moved {
-				remarks = append(remarks, "Brought in: "+what+".")
-			} else {
-				remarks = append(remarks, what+": now at "+strings.TrimPrefix(o.Kept, "refs/")+".")
-			}
-		}
-		if plan.Stays != "" {
-			remarks = append(remarks, "Your branch stays as it is"+where+", because "+plan.Stays+".")
-		}
-	}
-	for _, line := range result.Held {
-		remarks = append(remarks, "Held "+text.Path(line.Name)+": "+line.Held+".")
-	}
-	return remarks
 }

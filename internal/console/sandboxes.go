@@ -2,6 +2,8 @@ package console
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -62,6 +64,10 @@ func (s *console) list(c call) error {
 	words, show := strings.Fields(strings.ToLower(c.URL.Query().Get("match"))), c.URL.Query().Get("show")
 	counts, found := map[string]int{"all": 0, Running: 0, "pending": 0}, []Sandbox{}
 	for _, box := range c.Sandboxes() {
+		// Most may be a pool's, and only the server knows which are paused.
+		if box.Served && len(words) == 0 {
+			continue
+		}
 		groups := map[string]bool{"all": true, Running: box.State == Running, "pending": box.Pending != ""}
 		for group, within := range groups {
 			if within {
@@ -81,6 +87,7 @@ func (s *console) list(c call) error {
 		found[i].Flags = s.flags.of(found[i])
 		if rows[i].Sandbox = found[i]; found[i].State == Running && i < mostPlotted {
 			if history, err := usage.Read(found[i].Evidence.Folder); err == nil {
+				history = history.Since(found[i].Started)
 				history.Samples = history.Samples[max(0, len(history.Samples)-samplesEach):]
 				rows[i].Usage = &history
 			}
@@ -90,9 +97,11 @@ func (s *console) list(c call) error {
 }
 
 func (s Sandbox) matches(words []string) bool {
-	return !slices.ContainsFunc(words, func(word string) bool {
-		return !strings.Contains(strings.ToLower(strings.Join([]string{s.ID, s.Name, s.Project, s.Command, s.Isolation, s.Cause}, " ")), word)
-	})
+	if len(words) == 0 {
+		return true
+	}
+	all := strings.ToLower(fmt.Sprintln(s.ID, s.Name, s.Project, s.Command, s.Isolation, s.Cause, slices.Collect(maps.Values(s.Metadata))))
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(all, word) })
 }
 
 // describe adds the first two events, which have the policy and the grades.
@@ -122,5 +131,5 @@ func plots(c call, box Sandbox) error {
 	if err != nil && !files.Missing(err) {
 		return err
 	}
-	return c.send(history)
+	return c.send(history.Since(box.Started))
 }

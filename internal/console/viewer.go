@@ -55,6 +55,13 @@ type Sandbox struct {
 	// Pending describes the changes that wait, and Applied says that an apply can be undone.
 	Pending string `json:"pending,omitempty"`
 	Applied bool   `json:"applied,omitempty"`
+	// Revision is that of its Changes.
+	Revision string `json:"revision,omitempty"`
+	// Metadata is a client's own, and Expires is when a server will end or pause it.
+	Metadata map[string]string `json:"metadata,omitempty"`
+	Expires  time.Time         `json:"expires,omitzero"`
+	// Served marks one that a server runs, in the user's own console.
+	Served bool `json:"-"`
 	// Flags is for the console to fill in.
 	Flags []string `json:"flags,omitempty"`
 	// Earlier are the ids of a served sandbox's other boots.
@@ -73,8 +80,10 @@ type Changes struct {
 	// Unknown, if set, says why there is no list.
 	Unknown string `json:"unknown,omitempty"`
 	// Reviewable is false where nothing can be applied.
-	Reviewable bool   `json:"reviewable"`
-	Files      []File `json:"files"`
+	Reviewable bool `json:"reviewable"`
+	// Revision changes whenever the list does.
+	Revision string `json:"revision,omitempty"`
+	Files    []File `json:"files"`
 	// More counts the files that are left out.
 	More     int            `json:"more"`
 	Findings []scan.Finding `json:"findings"`

@@ -183,7 +183,7 @@ func (m *KernelMeter) memory(processes []process) int64 {
 		return private + max(mapped, inFiles)
 	}
 	// The quick figure counts a page again for each process that shares it.
-	if rough := total(false); rough <= m.Limits.Memory {
+	if rough := total(false); rough <= m.Limits.Memory || m.Limits.Memory == 0 {
 		return rough
 	}
 	return total(true)

@@ -64,7 +64,13 @@ func (m *ListedMeter) Read() Usage {
 }
 
 // Gauge implements Meter.
-func (m *ListedMeter) Gauge() Usage { return m.kernel.complete(m.Read(), m.processes) }
+func (m *ListedMeter) Gauge() Usage {
+	usage := m.Read()
+	if usage.CPUTime == 0 {
+		usage.CPUTime = m.kernel.count(append([]process{m.first}, m.processes()...)).CPUTime
+	}
+	return m.kernel.complete(usage, m.processes)
+}
 
 // Unlinked implements Meter.
 func (m *ListedMeter) Unlinked() int64 { return unlinked(m.processes(), false) }

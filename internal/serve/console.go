@@ -21,7 +21,7 @@ import (
 // newConsole takes a tenant's key for its token.
 func (s *server) newConsole(names []string) http.Handler {
 	return console.New(console.Config{
-		Manager: s.fleet.Manager, Names: names, Fail: s.fail,
+		Manager: s.fleet.Manager, Names: names, Fail: s.fail, Realm: "key",
 		Enter: func(w http.ResponseWriter, key string) (console.Viewer, func(), error) {
 			t, leave, err := s.admit(w, key)
 			return viewer{s.fleet, t}, leave, err
@@ -51,7 +51,7 @@ func (v viewer) Sandboxes() (all []console.Sandbox) {
 
 // row reads no file, since there may be many thousands.
 func (v viewer) row(state fleet.State) console.Sandbox {
-	box := console.Sandbox{ID: state.ID, Name: state.ID, State: console.Running, Command: state.Template, Isolation: state.Isolation, Started: state.Started}
+	box := console.Sandbox{ID: state.ID, Name: state.ID, State: console.Running, Command: state.Template, Isolation: state.Isolation, Started: state.Started, Metadata: state.Metadata}
 	if state.Alias != "" {
 		box.Command = state.Alias
 	}
@@ -59,7 +59,9 @@ func (v viewer) row(state fleet.State) console.Sandbox {
 	if box.Evidence.Folder = folders[0]; state.Cause != "" {
 		box.State, box.Cause, box.Ended, box.Evidence.Folder = console.Ended, string(state.Cause), state.End, folders[1]
 	} else if state.Paused != nil {
-		box.State = console.Paused
+		box.State, box.Expires = console.Paused, state.Expires()
+	} else {
+		box.Expires = state.End
 	}
 	return box
 }

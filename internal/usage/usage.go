@@ -25,7 +25,9 @@ const (
 
 // Limits are what a sandbox may use. Zero is no limit.
 type Limits struct {
-	Version   int   `json:"version"`
+	Version int `json:"version"`
+	// Started is when the samples count from, in milliseconds since 1970.
+	Started   int64 `json:"started,omitempty"`
 	MilliCPUs int64 `json:"milli_cpus,omitempty"`
 	Memory    int64 `json:"memory,omitempty"`
 	Disk      int64 `json:"disk,omitempty"`
@@ -77,6 +79,25 @@ func Read(folder string) (h History, err error) {
 	return h, nil
 }
 
+// Since counts from a later start, as that of a sandbox which has waited in a pool.
+func (h History) Since(start time.Time) History {
+	shift := start.UnixMilli() - h.Limits.Started
+	if h.Limits.Started == 0 || shift <= 0 {
+		return h
+	}
+	var before Used
+	var samples []Sample
+	for _, s := range h.Samples {
+		if s.Time -= shift; s.Time <= 0 {
+			before = s.Used
+			continue
+		}
+		s.CPU, s.Sent, s.Received = s.CPU-before.CPU, s.Sent-before.Sent, s.Received-before.Received
+		samples = append(samples, s)
+	}
+	return History{h.Limits, samples}
+}
+
 // Writer adds to a history. It keeps no file open, and is not safe for concurrent use.
 type Writer struct {
 	Folder  string
@@ -117,7 +138,7 @@ func (w *Writer) store(added []Sample) error {
 	}
 	old, _ := Read(w.Folder)
 	samples := append(thin(old.Samples), added...)
-	w.Limits.Version = version
+	w.Limits.Version, w.Limits.Started = version, w.Started.UnixMilli()
 	err := files.Replace(path, appendLines(appendLines(nil, w.Limits), samples...), files.Unsynced)
 	if err == nil {
 		w.count = len(samples)

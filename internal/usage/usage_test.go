@@ -45,3 +45,10 @@ func TestAQuietTimeIsOneSampleAndATornLineNone(t *testing.T) {
 		t.Fatalf("%v, %v", err, h.Samples)
 	}
 }
+
+func TestTheTimeInAPoolIsLeftOut(t *testing.T) {
+	h := History{Limits{Started: 5000}, []Sample{{1000, Used{CPU: 700, Memory: 9}}, {61_000, Used{CPU: 900, Memory: 8}}}}
+	if got, want := h.Since(time.Unix(65, 0)).Samples, []Sample{{1000, Used{CPU: 200, Memory: 8}}}; !slices.Equal(got, want) {
+		t.Fatal(got)
+	}
+}

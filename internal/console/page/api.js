@@ -9,7 +9,7 @@ export class Refusal extends Error {
 }
 
 /** Fires "change" when the token comes or goes. */
-export const session = new EventTarget();
+export const session = Object.assign(new EventTarget(), { wantsKey: false, hasLapsed: false });
 
 export const token = () => sessionStorage.getItem("token") ?? "";
 
@@ -45,7 +45,11 @@ export async function request(route, { signal, query = {}, body, token: given = 
     throw new Refusal(0, "Paddock does not answer");
   });
   if (response.ok) return response;
-  if (response.status === 401 && given === token()) setToken("");
+  if (response.status === 401) session.wantsKey = /realm="key"/.test(response.headers.get("WWW-Authenticate") ?? "");
+  if (response.status === 401 && given && given === token()) {
+    session.hasLapsed = true;
+    setToken("");
+  }
   throw new Refusal(response.status, (await response.json().catch(() => null))?.message ?? `the server answered with ${response.status}`);
 }
 
@@ -65,10 +69,10 @@ export const isPassing = (error) => !(error instanceof Refusal) || [0, 401, 408,
  * @param {AbortSignal} [parent] */
 export function successive(parent) {
   let latest = new AbortController();
-  parent?.addEventListener("abort", () => latest.abort());
   return () => {
     latest.abort();
-    return (latest = new AbortController()).signal;
+    latest = new AbortController();
+    return parent ? AbortSignal.any([parent, latest.signal]) : latest.signal;
   };
 }
 

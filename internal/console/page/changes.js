@@ -7,11 +7,15 @@ import { count, moment, number, pathName, sentence, size } from "./format.js";
 import { icon } from "./icons.js";
 import { badge, empty, linkTo, load, notice, segments } from "./parts.js";
 import { showPreview, typeOf } from "./preview.js";
-import { applyAll, applyChosen, discard, undo } from "./review.js";
+import { reviewOf } from "./review.js";
 import { newTree } from "./tree.js";
+
+/** The chosen paths of each sandbox, which outlast a look at another tab. @type {Map<string, Set<string>>} */
+const remembered = new Map();
 
 /** @param {Diff} diff @param {Changed} file @param {Finding[]} findings @param {boolean} isKept */
 function contents(diff, file, findings, isKept) {
+  if (file.link && !file.remark && diff.lines?.length) diff.lines.forEach((line) => Object.assign(line, { unended: false, pieces: [["comment", "a link to "], ...(line.pieces ?? [])] }));
   if (!diff.unshown && (diff.lines.length || diff.cut)) return showDiff(diff, findings);
   const title = diff.unshown === "binary" ? "A binary file" : diff.unshown ? "Too large to show, or not kept" : file.path.endsWith("/") ? "A folder"
     : file.letter === "D" && !isKept ? "It was deleted" : "An empty file";
@@ -36,9 +40,10 @@ function showFile(signal, box, file, findings, isKept) {
   const first = type && /^image\/(?!svg)/.test(type) && !findings.length ? "preview" : "diff";
   show(first);
   return [
-    h("header", "", h("h2", "", h("code", "", pathName(file.path))), file.link && badge("", "link"), file.ignored && badge("", "ignored by git"), counts,
+    h("header", "", h("h2", "", h("code", "", pathName(file.path))), file.letter !== "M" && badge(file.letter === "A" ? "good" : "bad", file.letter === "A" ? "new" : "deleted"),
+      file.link && badge("", "link"), file.ignored && badge("", "ignored by git"), counts,
       type && segments("View", { diff: isKept ? "Diff" : "Source", preview: "Preview" }, first, show)),
-    file.held && notice("warn", "lock", h("strong", "", "Held: "), sentence(file.held)), file.remark && notice("", "file", sentence(file.remark)), body,
+    file.held && notice("warn", "lock", h("strong", "", "Held: "), sentence(file.held)), file.remark && !(file.remark === "it becomes executable" && findings.some((finding) => finding.kind === "executable")) && notice("", "file", sentence(file.remark)), body,
   ];
 }
 
@@ -64,23 +69,31 @@ function summary(files, findings) {
 function showReview(signal, box, changes, path, reload) {
   const files = changes.files ?? [], findings = Map.groupBy((changes.findings ?? []).filter((finding) => !finding.in), (finding) => finding.path ?? "");
   /** @type {Set<Changed>} */
-  const chosen = new Set(), actions = h("fieldset", "actions"), pane = h("section", "file", empty("file", files.length ? "Choose a file" : "No file has changed"));
+  const chosen = new Set(files.filter((file) => remembered.get(box.id)?.has(file.path))), actions = h("fieldset", "actions"), review = reviewOf(box, changes);
+  const pane = h("section", "file", files.length ? empty("file", "Choose a file") : empty("commit", "No file has changed", "What is above is all that waits."));
   /** @type {(tone: string, label: Child, step: () => Promise<boolean>) => HTMLButtonElement} */
   const action = (tone, label, step) => h("button", { class: tone, onclick: async () => {
     actions.disabled = true;
-    if (await step()) reload();
+    if (await step()) {
+      remembered.delete(box.id);
+      reload();
+    }
     actions.disabled = false;
   } }, label);
-  const undoing = changes.applied && action("", [icon("undo"), "Undo last apply"], () => undo(box)), refreshing = h("button", { onclick: reload }, "Refresh");
+  const undoing = changes.applied && action("", [icon("undo"), "Undo last apply"], review.undo), refreshing = h("button", { onclick: reload }, "Refresh");
   if (changes.unknown) return h("div", "card", empty("file", box.state === "running" && box.project ? "Still at work" : "No changes to show", changes.unknown));
   if (!files.length && !changes.work && !changes.notes?.length) {
     return h("div", "card", changes.applied ? empty("check", "Nothing is left to review", `The last apply was on ${moment(changes.applied)}.`, fill(actions, undoing))
-      : empty("file", "No changes", changes.reviewable ? "It left the project as it was, or its changes were discarded." : ["It has written no file so far.", refreshing].map((part) => h("p", "", part))));
+      : empty("file", "No changes", changes.reviewable ? "Nothing waits for review." : ["It has written no file so far.", refreshing].map((part) => h("p", "", part))));
   }
-  const some = action("primary", "", () => applyChosen(box, [...chosen])), all = action("primary", "Apply all", () => applyAll(box, changes));
+  const some = action("primary", "", () => review.apply([...chosen])), all = action("primary", "Apply all", review.applyAll);
+  const every = h("input", { type: "checkbox", "aria-label": "Choose all", onclick: () => void tree.tickAll() });
   function ticked() {
     fill(some, `Apply ${count(chosen.size, "file")}`).hidden = !chosen.size;
     all.classList.toggle("primary", !chosen.size);
+    remembered.set(box.id, new Set([...chosen].map((file) => file.path)));
+    every.checked = chosen.size > 0 && files.every((file) => file.held || file.ignored || chosen.has(file));
+    every.indeterminate = chosen.size > 0 && !every.checked;
   }
   const next = successive(signal);
   /** @param {Changed} file */
@@ -92,9 +105,9 @@ function showReview(signal, box, changes, path, reload) {
   ticked();
   tree.start(path);
   onKeys(signal, { j: () => tree.move(1), k: () => tree.move(-1), x: tree.tick });
-  fill(actions, changes.reviewable ? [undoing, action("danger-quiet", "Discard", () => discard(box)), all, some] : [h("span", "muted", "By its own account"), refreshing]);
+  fill(actions, changes.reviewable ? [undoing, action("danger-quiet", "Discard", review.discard), all, some] : [h("span", "muted", "As the sandbox reports them"), refreshing]);
   return [remarks(changes, new Set(files.map((file) => file.path))),
-    h("div", "card flush panel", h("div", "toolbar", summary(files, changes.findings ?? []), actions), h("div", "split", h("div", "tree", tree.element), pane))];
+    h("div", "card flush panel", h("div", "toolbar", changes.reviewable && files.length > 0 && every, summary(files, changes.findings ?? []), actions), h("div", "split", files.length > 0 && h("div", "tree", tree.element), pane))];
 }
 
 /** @type {import("./sandbox.js").Tab} */
@@ -103,7 +116,7 @@ export function showChanges(signal, { sandbox: box }, [path], refresh) {
   const next = successive(signal);
   function reload() {
     const until = next();
-    load(body, until, async () => showReview(until, box, await api(of(box.id, "changes"), { signal: until }), path, () => { reload(); refresh(); }), "Scanning the changes");
+    load(body, until, async () => showReview(until, box, await api(of(box.id, "changes"), { signal: until }), path, box.project ? refresh : reload), "Scanning the changes");
   }
   reload();
   return body;

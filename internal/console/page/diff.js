@@ -1,6 +1,6 @@
 // One file's diff, with the scanner's findings on their lines.
 
-import { h } from "./dom.js";
+import { countInvisible, h, spelled } from "./dom.js";
 import { count, sentence } from "./format.js";
 import { notice } from "./parts.js";
 
@@ -46,8 +46,16 @@ function code(line, [from, to] = [0, 0]) {
   });
 }
 
+/** Drops line ends that all lines share, and spares the page a flood of marks. @param {Line[]} lines */
+function tidy(lines) {
+  const mostMarks = 20_000, isCRLF = lines.every((line) => line.sign === "~" || line.unended || textOf(line).endsWith("\r"));
+  for (const last of isCRLF ? lines.map((line) => !line.unended && line.pieces?.at(-1)) : []) if (last) last[1] = last[1].replace(/\r$/, "");
+  if (lines.reduce((sum, line) => sum + countInvisible(textOf(line)), 0) > mostMarks) lines.forEach((line) => line.pieces?.forEach((piece) => (piece[1] = spelled(piece[1]))));
+}
+
 /** @param {Diff} diff @param {Finding[]} findings Those with a line that is not shown come first. */
 export function showDiff({ lines, cut, added, removed }, findings) {
+  tidy(lines);
   const edited = edits(lines), onLine = Map.groupBy(findings, (finding) => finding.line), numbers = new Set(lines.map((line) => line.new));
   /** @param {Line} line */
   function row(line) {

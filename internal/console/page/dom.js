@@ -2,12 +2,19 @@
 
 const invisible = /((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u;
 
+const nameOf = (/** @type {string} */ c) => (c === "\r" ? "CR" : "U+" + c.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0"));
+
+/** @param {string} text */
+export const countInvisible = (text) => text.split(invisible).length >> 1;
+
+/** Is visible in plain text, for where marks would be too many. @param {string} text */
+export const spelled = (text) => text.replace(new RegExp(invisible, "gu"), (c) => `‹${nameOf(c)}›`);
+
 /** Shows each character that would hide, or reorder its neighbours, by its number. @param {string} text @returns {(Node | string)[]} */
 function visible(text) {
   const mostMarks = 200, parts = text.split(invisible);
-  const name = (/** @type {string} */ c) => (c === "\r" ? "CR" : "U+" + c.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0"));
-  if (parts.length > mostMarks) return [parts.map((part, i) => (i % 2 ? `‹${name(part)}›` : part)).join("")];
-  return parts.map((part, i) => (i % 2 ? h("span", part === "\r" ? "unseen usual" : "unseen", name(part)) : part)).filter(Boolean);
+  if (parts.length > mostMarks) return [spelled(text)];
+  return parts.map((part, i) => (i % 2 ? h("span", part === "\r" ? "unseen usual" : "unseen", nameOf(part)) : part)).filter(Boolean);
 }
 
 /** @param {Element} parent @param {Child[]} children */

@@ -4,7 +4,7 @@ import { api, of, successive } from "./api.js";
 import { fill, h, onKeys, patch, styled } from "./dom.js";
 import { clock, duration, sentence, words } from "./format.js";
 import { icon } from "./icons.js";
-import { confirm, empty, facts, linkTo, loading, notice, prose, toast } from "./parts.js";
+import { closeDialogs, confirm, empty, facts, linkTo, loading, notice, prose, toast } from "./parts.js";
 import { now, watch, wish } from "./watch.js";
 
 // A request that has only just come into view takes no yes: the key or the click was meant for something else.
@@ -44,7 +44,7 @@ function justBefore(request, signal) {
 function context(request) {
   const chain = [...request.parents].reverse().map((parent, i) => styled(h("li", "", h("code", { tabindex: 0 }, words(parent))), { "--depth": Math.min(i, 6) }));
   return facts([
-    ["Why it asks", sentence(request.reason)], ["Rule", h("code", "", request.rule)],
+    ["Why it asks", request.reason !== "a rule asks about it" && sentence(request.reason)], ["Rule", h("code", "", request.rule)],
     ["Asked by", request.kind !== "command" && request.command.length > 0 && h("code", "", words(request.command))],
     ["Program", request.program && h("code", "", request.program)], ["Folder", request.folder && h("code", "", request.folder)],
     ["Started by", chain.length > 0 && h("ol", "chain", chain)], ["Project", request.project],
@@ -55,10 +55,10 @@ function context(request) {
 function newRequest(request, signal, answered) {
   const mayApprove = Boolean(watch.person?.approves), scope = request.scope.replace(/^\S+ /, "");
   const note = h("input", { type: "text", maxlength: 500, placeholder: "Why not? The agent reads it", "aria-label": "Note for the agent" });
-  let isRead = false, isSending = false;
+  let isSending = false, reading = 0;
   /** @param {Choice} choice */
   async function answer(choice) {
-    if (isSending || buttons[choice]?.disabled !== false) return;
+    if (signal.aborted || isSending || buttons[choice]?.disabled !== false) return;
     const always = h("p", "", "Sandboxes of ", h("strong", "", request.project), " will no longer ask about ", h("code", "", scope), ". That goes into your policy file, where you can take it back.");
     if (choice === "always" && !(await confirm("Allow this from now on?", always, "Allow always"))) return;
     isSending = true;
@@ -75,8 +75,14 @@ function newRequest(request, signal, answered) {
   /** @type {Partial<Record<Choice, HTMLButtonElement>>} */
   const buttons = Object.fromEntries(request.choices.filter((choice) => choice === "no" || mayApprove).map((choice) =>
     [choice, h("button", { class: tones[choice], disabled: true, "aria-keyshortcuts": choice[0], onclick: () => answer(choice) }, labels[choice], h("kbd", { "aria-hidden": true }, choice[0]))]));
-  const enable = () => Object.values(buttons).forEach((button) => (button.disabled = !isRead));
-  setTimeout(() => { isRead = true; enable(); }, readingTime);
+  const enable = (/** @type {boolean} */ isRead) => Object.values(buttons).forEach((button) => (button.disabled = !isRead));
+  function startReading() {
+    enable(false);
+    clearTimeout(reading);
+    if (!document.hidden) reading = window.setTimeout(enable, readingTime, true);
+  }
+  startReading();
+  document.addEventListener("visibilitychange", startReading, { signal });
   note.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && !event.isComposing) answer("no");
     if (event.key === "Escape") note.blur();
@@ -87,7 +93,8 @@ function newRequest(request, signal, answered) {
     h("header", "", h("h2", "", h("a", { href: linkTo(request.box) }, request.sandbox), " " + wish(request)), h("span", "left", icon("clock"), left)),
     h("pre", "subject", subject), h("div", "answers",
       h("div", "choices", buttons.once, buttons.sandbox, buttons.always), h("div", "refusal", h("label", "", note, h("kbd", "", "Enter denies")), buttons.no)),
-    h("p", "muted scope", mayApprove ? ["A lasting yes covers all of ", h("code", "", scope), ", whatever else comes with it. No answer is a no."]
+    h("p", "muted scope", mayApprove ? [buttons.always ? "“For this sandbox” and “Always” allow" : "“For this sandbox” allows", " each further ", h("code", "", scope),
+      request.kind === "command" && ", with any arguments", ". If you do not answer, it is denied."]
       : prose("This key can only say no. The server's operator answers with `paddock approve`.")),
     context(request), justBefore(request, signal));
   return { element, tick: () => fill(left, timeLeft(request) + " left") };
@@ -124,6 +131,8 @@ export function showInbox(signal, wanted) {
     ]);
     queue.querySelectorAll(".due").forEach((due, i) => fill(due, timeLeft(requests[i])));
     patch(current, request?.id, () => {
+      // One would be about the request that has gone, and would hide the next.
+      closeDialogs();
       const until = next(), shown = request && newRequest(request, until, () => { answered.add(request.id); update(); watch.refresh(); });
       tick = shown?.tick ?? (() => {});
       return shown?.element;

@@ -25,16 +25,20 @@ function usageOf(box) {
   ];
 }
 
+/** @param {Box} box */
+const isAsking = (box) => watch.requests.some((request) => request.box === box.id);
+
 /** @param {() => void} refresh */
 function newRow(refresh) {
   const cells = Object.fromEntries(["what", "status", "where", "use", "when", "act"].map((name) => [name, h("div", name)]));
   /** @param {Box} box */
   function update(box) {
-    const waits = watch.requests.some((request) => request.box === box.id), started = ago(now() - Date.parse(box.started));
+    const waits = isAsking(box), started = ago(now() - Date.parse(box.started));
+    const place = box.project || Object.values(box.metadata ?? {}).join(", ").slice(0, 200);
     const lasted = box.state !== "paused" && (lifetime(box) < 1000 ? "under 1s" : duration(lifetime(box)));
     patch(cells.what, [box.name, box.command], () => [h("a", { href: linkTo(box.id) }, box.name), h("code", "", box.command.slice(0, 300))]);
     patch(cells.status, [box.state, box.cause, box.flags, waits], () => stateBadge(box, waits));
-    patch(cells.where, [box.project, box.isolation], () => [h("span", "", box.isolation), h("span", "muted", box.project)]);
+    patch(cells.where, [place, box.isolation], () => [h("span", "", place), h("span", "muted", box.isolation)]);
     patch(cells.use, [box.pending, box.applied, box.usage && now()], () => usageOf(box) ??
       (box.pending ? h("a", { href: linkTo(box.id, "changes") }, box.pending) : box.applied && h("span", "muted", "Applied")));
     patch(cells.when, [started, lasted], () => [h("span", { title: moment(box.started) }, started), lasted && h("span", "muted", lasted)]);
@@ -45,7 +49,7 @@ function newRow(refresh) {
 
 /** @param {number} all */
 function nothing(all) {
-  if (filter.match.trim()) return empty("search", "No sandbox matches", "The search looks at names, ids, commands, projects and isolations.");
+  if (filter.match.trim()) return empty("search", "No sandbox matches", "The search looks at names, ids, commands, projects, metadata and isolations.");
   if (all && filter.show === "running") return empty("box", "Nothing is running");
   if (all) return empty("check", "No changes wait for review");
   return watch.person?.tenant ? empty("box", "No sandboxes yet", "Those that your key creates appear here at once.", h("pre", "sample", "from e2b import Sandbox\nSandbox.create()"))
@@ -64,6 +68,7 @@ export function showList(signal) {
   const refresh = poll(signal, async () => {
     /** @type {{sandboxes: Box[], found: number, most: number, counts: Record<string, number>}} */
     const reply = await api("sandboxes", { signal, query: filter }), more = reply.found - reply.sandboxes.length;
+    reply.sandboxes.sort((a, b) => Number(isAsking(b)) - Number(isAsking(a)));
     rows = new Map(reply.sandboxes.map((box) => [box.id, rows.get(box.id) ?? newRow(refresh)]));
     reply.sandboxes.forEach((box) => rows.get(box.id)?.update(box));
     arrange(list, [...rows.values()].map((row) => row.element));

@@ -6,7 +6,7 @@ import { sentence } from "./format.js";
 import { icon } from "./icons.js";
 import { showInbox } from "./inbox.js";
 import { showList } from "./list.js";
-import { notice, toasts } from "./parts.js";
+import { closeDialogs, notice, placeOf, toasts } from "./parts.js";
 import { showSandbox } from "./sandbox.js";
 import { showSignIn } from "./signin.js";
 import { startWatching, watch } from "./watch.js";
@@ -21,7 +21,7 @@ const bar = h("header", "bar", h("div", "within",
   h("nav", { "aria-label": "Views" }, links.sandboxes, links.inbox), person));
 
 const nextSession = successive(), nextView = successive();
-let title = "";
+let title = "", place = "#/";
 
 function showWatched() {
   const count = token() ? watch.requests.length : 0;
@@ -33,35 +33,27 @@ function showWatched() {
   patch(trouble, watch.trouble, () => watch.trouble && notice("bad", "warning", `${sentence(watch.trouble)} What you see may be out of date. Trying again…`));
 }
 
-/** @param {string} part */
-function decode(part) {
-  try {
-    return decodeURIComponent(part);
-  } catch {
-    return part;
-  }
-}
-
 function route() {
   const given = /^#token=([\x21-\x7e]+)$/.exec(location.hash);
   if (given) {
-    history.replaceState(null, "", "#/");
+    history.replaceState(null, "", place);
     if (given[1] !== token()) return setToken(given[1]);
   }
-  document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
-  const [section, id, ...rest] = location.hash.slice("#/".length).split("/").map(decode), signal = nextView();
+  place = location.hash || place;
+  closeDialogs();
+  const [section, id, tab] = placeOf(), signal = nextView();
   for (const [name, link] of Object.entries(links)) link.setAttribute("aria-current", String((name === "inbox") === (section === "inbox")));
   const setTitle = (/** @type {string} */ text) => { title = text; showWatched(); };
   setTitle(!token() ? "Sign in" : section === "inbox" ? "Inbox" : "Sandboxes");
   if (!token()) fill(view, showSignIn());
   else if (section === "inbox") fill(view, showInbox(signal, id));
-  else if (section === "sandboxes" && id) fill(view, showSandbox(signal, id, rest, setTitle));
+  else if (section === "sandboxes" && id) fill(view, showSandbox(signal, id, tab, setTitle));
   else fill(view, showList(signal));
 }
 
 function start() {
   const signal = nextSession();
-  fill(document.body, token() && [bar, trouble], view, toasts);
+  fill(document.body, token() && [bar, trouble], view, fill(toasts));
   if (token()) startWatching(signal);
   route();
 }

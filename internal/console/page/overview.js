@@ -30,7 +30,7 @@ function draw(box, { limits, samples: stored }, gauges) {
     gauges[name].draw(h("strong", "", format(value)), `${isLive ? "now" : "at its peak"}, ${limit ? "of " + format(limit) : "with no limit"}`,
       limit && value / limit, { series: [{ points, tone: "first" }], end, format, least, limit });
   };
-  one("cpu", rates(samples, "cpu"), (value) => `${Math.round(value / 10)}%`, 250, limits.milli_cpus);
+  one("cpu", rates(samples, "cpu"), (value) => `${Math.round(value / 10)}%`, 400, limits.milli_cpus);
   one("memory", levels(samples, "memory"), size, 1 << 20, limits.memory);
   one("disk", levels(samples, "disk"), size, 64 << 10, limits.disk);
   if (!limits.disk) fill(gauges.disk.element, h("h2", "card-title", "Disk"), h("p", "muted", "It has no limit, and so is not measured."));
@@ -45,10 +45,11 @@ function draw(box, { limits, samples: stored }, gauges) {
 /** @param {Detail} detail */
 function about({ sandbox: box, start }) {
   return facts([
-    ["Id", h("code", "", box.id)], ["Project", box.project], ["Isolation", box.isolation], ["Workspace", box.project && start?.workspace],
+    ["Id", h("code", "", box.id)], ["Command", h("code", { class: "command", tabindex: 0 }, box.command)], ["Project", box.project],
+    ["Metadata", box.metadata && h("code", { class: "command", tabindex: 0 }, Object.entries(box.metadata).map((entry) => entry.join(": ")).join("\n"))], ["Isolation", box.isolation], ["Workspace", box.project && start?.workspace],
     ["Image", start?.image && (start.image === "host-root" ? "none: the host's own programs" : h("code", "", start.image.slice(0, 19)))],
     ["Base commit", start?.commit && h("code", "", start.commit.slice(0, 12))], ["Started", moment(box.started)], ["By", start?.by],
-    ["Ended", box.ended && moment(box.ended)], ["Exit status", box.ended && box.project && String(box.status)],
+    ["Expires", box.expires && moment(box.expires)], ["Ended", box.ended && moment(box.ended)], ["Exit status", box.ended && box.project && String(box.status)],
     ["Earlier boots", box.earlier?.map((id, i) => h("a", { class: "boot", href: linkTo(id) }, String(i + 1)))],
   ]);
 }

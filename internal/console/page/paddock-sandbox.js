@@ -10,8 +10,8 @@ const policy = "default-src 'none'; script-src 'unsafe-eval'; worker-src blob:; 
 const loader = `<!doctype html><script>onmessage = (event) => { if (event.source === parent) {
   onmessage = null; (0, eval)(event.data.program)(event.data.job, event.ports[0]); } }</script>`;
 
-/** What one run may send out, in all; and how many files one page may use. */
-const most = { messages: 10_000, characters: 16 << 20, files: 200 };
+/** What one run may send out, in all; and how many files one page may use, with the bytes of all their uses. */
+const most = { messages: 10_000, characters: 16 << 20, files: 200, bytes: 64 << 20 };
 
 /** Its code is "timeout", "limit", "threw" (by the untrusted code) or "frame" (which did not start). */
 export class SandboxError extends Error {
@@ -148,30 +148,47 @@ async function showInFrame({ file, path, most }, port) {
     reader.onloadend = () => resolve(String(reader.result));
     reader.readAsDataURL(file);
   });
+  /** @type {Map<string, Promise<Blob | undefined>>} */
+  const asked = new Map();
   /** @type {(reference: string, from: URL) => Promise<{file?: Blob, url: URL}>} */
   const find = async (reference, from) => {
     try {
       const url = new URL(reference, from), name = decodeURIComponent(url.pathname.slice(1));
-      if (url.origin !== from.origin || reference.startsWith("#") || waiting.length >= most.files) return { url };
-      return { url, file: await new Promise((resolve) => port.postMessage({ kind: "call", id: waiting.push(resolve) - 1, name: "resolve", args: [name] })) };
+      if (url.origin !== from.origin || reference.startsWith("#")) return { url };
+      if (!asked.has(name) && asked.size < most.files) {
+        // One at a time, so that the bytes are counted before more are asked for.
+        asked.set(name, Promise.resolve([...asked.values()].at(-1)).then(() => (most.bytes < 0 ? undefined
+          : new Promise((resolve) => port.postMessage({ kind: "call", id: waiting.push(resolve) - 1, name: "resolve", args: [name] })))));
+      }
+      const file = await asked.get(name);
+      return { url, file: (most.bytes -= file?.size ?? 0) < 0 ? undefined : file };
     } catch {
       return { url: from };
     }
   };
-  /** @type {(css: string, from: URL) => Promise<string>} */
-  const fillStyle = async (css, from) => (await Promise.all(css.split(/url\(["']?([^"'()\s]{1,500})["']?\)/).map(async (part, i) => {
-    const found = i % 2 ? (await find(part, from)).file : undefined;
-    return i % 2 ? `url("${found ? await dataURL(found) : part}")` : part;
-  }))).join("");
+  /** @type {(text: string, pattern: RegExp, replace: (found: string) => Promise<string>) => Promise<string>} */
+  const replaceEach = async (text, pattern, replace) => (await Promise.all(text.split(pattern).map((part, i) => (i % 2 ? replace(part) : part)))).join("");
+  /** @type {(css: string, from: URL, mayImport?: boolean) => Promise<string>} */
+  const fillStyle = async (css, from, mayImport = true) => replaceEach(await replaceEach(css, /@import\s*(?:url\()?["']?([^"'()\s]{1,500})["']?\)?\s*;/, async (name) => {
+    const { file, url } = mayImport ? await find(name, from) : { url: from };
+    return file ? fillStyle(await file.text(), url, false) : "";
+  }), /url\(["']?([^"'()\s]{1,500})["']?\)/, async (name) => {
+    const { file } = await find(name, from);
+    return `url("${file ? await dataURL(file) : name}")`;
+  });
 
   let markup;
   if (file.type.startsWith("image/")) {
     // As a picture, SVG runs and loads nothing.
-    markup = `<style>html{height:100%;display:grid;place-items:center;background:repeating-conic-gradient(#eee 0 25%,#fff 0 50%) 0 0/20px 20px}
-      body{margin:0}img{display:block;max-width:94vw;max-height:94vh}</style><img alt="This is no picture that the browser can show." src="${(await dataURL(file)).replaceAll('"', "")}">`;
+    markup = `<style>html{background:repeating-conic-gradient(#eee 0 25%,#fff 0 50%) 0 0/20px 20px}
+      body{margin:3vh 3vw;text-align:center}img{max-width:94vw;max-height:92vh}</style><img alt="This is no picture that the browser can show." src="${(await dataURL(file)).replaceAll('"', "")}">`;
   } else {
     const page = new DOMParser().parseFromString(await file.text(), "text/html");
     const base = new URL(path.split("/").filter(Boolean).map(encodeURIComponent).join("/"), "https://files.invalid/");
+    for (const picture of page.querySelectorAll("img[srcset], source[srcset]")) {
+      if (!picture.hasAttribute("src")) picture.setAttribute("src", picture.getAttribute("srcset")?.trim().split(/,?\s/)[0] ?? "");
+      picture.removeAttribute("srcset");
+    }
     await Promise.all([...page.querySelectorAll("link[rel~=stylesheet i][href], style, img[src], a[href]:not([href^='#']), script")].map(async (element) => {
       if (element.localName === "script") return element.remove();
       if (element.localName === "a") return element.setAttribute("href", "#");
@@ -224,7 +241,7 @@ function runInWorker() {
   /** @type {(value: unknown) => string} */
   const describe = (value) => {
     try {
-      return typeof value !== "object" || value instanceof Error ? String(value) : JSON.stringify(value);
+      return typeof value !== "object" || value instanceof Error ? String(value) : JSON.stringify(value, (_, part) => (part instanceof Map || part instanceof Set ? [...part] : part));
     } catch {
       return "[an object]";
     }

@@ -66,17 +66,34 @@ export function toast(tone, text) {
   setTimeout(() => shown.remove(), tone === "good" ? 4000 : 12_000);
 }
 
-/** Asks before a step. Without a label it only tells.
- * @param {string} title @param {Child} body @param {string} [label] @param {string} [tone] @returns {Promise<boolean>} */
-export function confirm(title, body, label, tone = "primary") {
+/** Asks which way to go on, and gives its key, or "" for none. Without ways it only tells.
+ * @param {string} title @param {Child} body @param {Record<string, [label: string, tone: string]>} [ways] @returns {Promise<string>} */
+export function ask(title, body, ways = {}) {
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-label": title }, h("h2", "", title), h("div", "dialog-body", body), h("div", "actions",
-    h("button", { autofocus: true, onclick: () => dialog.close() }, label ? "Cancel" : "Close"),
-    label && h("button", { class: tone, onclick: () => dialog.close("yes") }, label)));
+    h("button", { autofocus: true, onclick: () => dialog.close() }, Object.keys(ways).length ? "Cancel" : "Close"),
+    Object.entries(ways).map(([key, [label, tone]]) => h("button", { class: tone, onclick: () => dialog.close(key) }, label))));
   document.body.append(dialog);
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => { dialog.remove(); resolve(dialog.returnValue === "yes"); }));
+  return new Promise((resolve) => dialog.addEventListener("close", () => { dialog.remove(); resolve(dialog.returnValue); }));
 }
+
+/** @param {string} title @param {Child} body @param {string} label */
+export const confirm = async (title, body, label, tone = "primary") => (await ask(title, body, { yes: [label, tone] })) === "yes";
+
+export const closeDialogs = () => document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+
+/** @param {string} part */
+function decode(part) {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
+
+/** Gives the parts of the address. */
+export const placeOf = () => location.hash.slice("#/".length).split("/").map(decode);
 
 /** @param {string} id @param {...string} parts */
 export const linkTo = (id, ...parts) => "#/" + ["sandboxes", id, ...parts].map(encodeURIComponent).join("/");
@@ -86,7 +103,7 @@ export function stateBadge(box, waits) {
   /** @type {Record<string, [string, string]>} */
   const causes = {
     exit: box.status ? ["bad", `Exited ${box.status}`] : ["", "Finished"], stop: ["", "Stopped"], signal: ["", "Interrupted"], pause: ["", "Paused"],
-    crash: ["bad", "Crashed"], error: ["bad", "Failed"], flag: ["bad", "Flagged"], timeout: ["warn", "Timed out"], memory: ["bad", "Out of memory"],
+    crash: ["bad", "Crashed"], error: ["bad", { 126: "Cannot run", 127: "No such program" }[box.status] ?? "Failed"], flag: ["bad", "Flagged"], timeout: ["warn", "Timed out"], memory: ["bad", "Out of memory"],
     disk: ["bad", "Disk limit"], pids: ["bad", "Process limit"], cpu_time: ["warn", "CPU time limit"],
   };
   const [tone, label] = box.state === "running" ? (waits ? ["warn live", "Needs you"] : ["good live", "Running"])
@@ -96,14 +113,15 @@ export function stateBadge(box, waits) {
 
 /** @param {Box} box @param {() => void} stopped */
 export function stopButton(box, stopped) {
-  const button = h("button", { class: "stop", "aria-label": "Stop " + box.name, onclick: async () => {
+  const verb = box.project ? "Stop" : "Kill";
+  const button = h("button", { class: "stop", "aria-label": `${verb} ${box.name}`, onclick: async () => {
     const effect = box.project ? "Its commands get three seconds to end. What it has changed is kept for your review." : "Its commands are ended, and its files are lost. Its record stays.";
-    if (!(await confirm(`Stop ${box.name}?`, h("p", "", effect), "Stop", "danger"))) return;
+    if (!(await confirm(`${verb} ${box.name}?`, h("p", "", effect), verb, "danger"))) return;
     button.disabled = true;
-    await api(of(box.id, "stop"), { body: {} }).then(() => toast("good", `Stopped ${box.name}`), (error) => toast("bad", error.message));
+    await api(of(box.id, "stop"), { body: {} }).then(() => toast("good", `${box.name} has ended`), (error) => toast("bad", error.message));
     button.disabled = false;
     stopped();
-  } }, icon("stop"), h("span", "", "Stop"));
+  } }, icon("stop"), h("span", "", verb));
   return button;
 }
 

@@ -26,8 +26,12 @@ export function showPreview(signal, id, path) {
   const page = { ...options, path: path.replaceAll("%25", "%"), resolve: (/** @type {string} */ name) => read(top + name.replaceAll("%", "%25")) };
   const fail = (/** @type {Error} */ error) => signal.aborted || fill(stage, notice("bad", "warning", sentence(error.message)));
   if (typeOf(path) !== "text/javascript") {
-    read(path).then((file) => render(stage, file, page)).catch(fail);
-    return h("div", "preview", h("p", "muted caption", icon("shield"), "Made by the sandbox, and shown with no scripts, links or network."), stage);
+    const caption = h("span", "", "Made by the sandbox, and shown with no scripts, links or network.");
+    read(path).then(async (file) => {
+      if (file.type === "text/html" && /<script/i.test(await file.text())) caption.append(h("strong", "", " It has scripts, so parts of it may be missing."));
+      await render(stage, file, page);
+    }).catch(fail);
+    return h("div", "preview", h("p", "muted caption", icon("shield"), caption), stage);
   }
   const output = h("pre", { class: "output", role: "log" }), mostLines = 1000, longestLine = 5000, seconds = 5;
   /** @type {(level: string, text: string) => void} */
@@ -46,11 +50,12 @@ export function showPreview(signal, id, path) {
       const value = await run(await (await read(path)).text(), { ...options, timeout: seconds * 1000, log, tools: { show } });
       log("end", value === undefined ? "Finished." : "Returned " + JSON.stringify(value));
     } catch (error) {
-      log("end", "Stopped: " + /** @type {Error} */ (error).message);
+      const { message } = /** @type {Error} */ (error);
+      log("end", /^SyntaxError.*\b(import|export)\b/.test(message) ? "This is a module, and only plain scripts run here." : "Stopped: " + message);
     }
     button.disabled = false;
   }
   const button = h("button", { class: "primary", onclick: start }, icon("play"), "Run");
   return h("div", "preview script", h("p", "muted caption", button,
-    h("span", "", `In a worker, for ${seconds} seconds, with no network, page or imports. It has `, h("code", "", "console"), " and ", h("code", "", "tools.show(html)"), ".")), output, stage);
+    h("span", "", `It runs to its last line, for ${seconds} seconds at most, in a worker with no network, page or imports. It has `, h("code", "", "console"), " and ", h("code", "", "tools.show(html)"), ".")), output, stage);
 }

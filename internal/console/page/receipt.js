@@ -8,11 +8,11 @@ import { card, empty, facts, gradeBadge, linkTo, load, prose, toast } from "./pa
 
 /** For each control: its name, and what it bounds. @type {Record<string, [string, string]>} */
 const controls = {
-  files: ["Files", "What it could read and write"], network: ["Network", "Which hosts it could reach"], syscalls: ["System calls", "What it could ask of the kernel"],
-  privileges: ["Privileges", "Gaining rights, or reaching other processes"], commands: ["Commands", "Rules on the programs that it started"],
-  memory: ["Memory", "How much it could hold"], cpus: ["Processors", "Its share of them"], cpu_time: ["CPU time", "How long it could compute"],
-  pids: ["Processes", "How many it could have"], disk: ["Disk", "How much it could store"], disk_io: ["Disk traffic", "How fast it could read and write"],
-  timeout: ["Time", "How long it could run"],
+  files: ["Files", "Reading and writing"], network: ["Network", "Reaching hosts"], syscalls: ["System calls", "Asking things of the kernel"],
+  privileges: ["Privileges", "Gaining rights, or reaching other processes"], commands: ["Commands", "Starting programs that a rule names"],
+  memory: ["Memory", "Memory in use"], cpus: ["Processors", "Processors in use at once"], cpu_time: ["CPU time", "Computing time in all"],
+  pids: ["Processes", "Processes and threads at once"], disk: ["Disk", "Space on disk"], disk_io: ["Disk traffic", "Bytes read and written in a second"],
+  timeout: ["Time", "The longest run"],
 };
 
 /** @param {string} name */
@@ -21,7 +21,7 @@ export const controlName = (name) => controls[name]?.[0] ?? name;
 /** @type {Record<string, string>} */
 const grades = {
   enforced: "Nothing inside can get past these.", watched: "Paddock looks many times a second, and then pauses or ends it. It can overshoot for a moment.",
-  advisory: "These stop mistakes, and not a program that sets out to evade them.", absent: "Nothing bounded these.",
+  advisory: "These stop mistakes, and not a program that sets out to evade them.", absent: "Nothing bounds these.",
 };
 
 /** @type {Record<string, [tone: string, icon: import("./icons.js").Icon, title: string]>} */
@@ -51,15 +51,15 @@ function happened(account, id) {
   const items = [
     ...(account.flags ?? []).map((e) => item("bad", e.time, h("strong", "", `Flagged ${e.name}: `), e.reason)),
     ...(account.limits ?? []).map((e) => item("bad", e.time, sentence(e.reason ?? ""))),
-    ...(account.approvals ?? []).map((e) => item("", e.time, h("strong", "", answers[/** @type {Choice} */ (e.answer)]), " to ", h("code", "", e.scope), e.by && `, by ${e.by}`, e.note && `: ${e.note}`)),
+    ...(account.approvals ?? []).map((e) => item("", e.time, h("strong", "", e.by ? answers[/** @type {Choice} */ (e.answer)] : "No answer"), " to ", h("code", "", e.scope), e.by && `, by ${e.by}`, e.note && `: ${e.note}`)),
     ...(account.reviews ?? []).map((e) => item("", e.time, h("strong", "", reviews[/** @type {"apply"} */ (e.kind)]), ` ${count(e.count ?? 0, "path")}`, e.by && `, by ${e.by}`)),
   ];
   /** @type {(value: number, label: string, href: string) => Child} */
   const total = (value, label, href) => h("a", { href }, h("strong", "", value.toLocaleString("en")), h("span", "muted", label));
   return [
     h("div", "totals", total(account.record.lines, account.lost ? `events, ${account.lost} lost` : "events", linkTo(id, "timeline")),
-      total(account.refusals, "refused", linkTo(id, "timeline", "refused")), total(account.approved, "approved", linkTo(id, "timeline", "approvals")),
-      total(account.declined, "declined", linkTo(id, "timeline", "approvals")), account.workspace !== "direct" && total(account.changes, "changed paths", linkTo(id, "changes"))),
+      total(account.refusals, "steps refused", linkTo(id, "timeline", "refused")), total(account.approved, "requests allowed", linkTo(id, "timeline", "approvals")),
+      total(account.declined, "requests not allowed", linkTo(id, "timeline", "approvals")), account.workspace !== "direct" && total(account.changes, "changed paths", linkTo(id, "changes"))),
     items.length > 0 && h("ul", "happened", items),
   ];
 }

@@ -6,7 +6,7 @@ import { fill, h, patch } from "./dom.js";
 import { count } from "./format.js";
 import { icon } from "./icons.js";
 import { showOverview } from "./overview.js";
-import { explainIn, linkTo, loading, notice, stateBadge, stopButton } from "./parts.js";
+import { explainIn, linkTo, loading, notice, placeOf, stateBadge, stopButton } from "./parts.js";
 import { showReceipt } from "./receipt.js";
 import { showTimeline } from "./timeline.js";
 import { watch } from "./watch.js";
@@ -16,8 +16,8 @@ import { watch } from "./watch.js";
 /** @type {Record<string, [string, Tab]>} */
 const tabs = { overview: ["Overview", showOverview], timeline: ["Timeline", showTimeline], changes: ["Changes", showChanges], receipt: ["Receipt", showReceipt] };
 
-/** @param {AbortSignal} signal @param {string} id @param {string[]} path @param {(title: string) => void} setTitle */
-export function showSandbox(signal, id, [named, ...rest], setTitle) {
+/** @param {AbortSignal} signal @param {string} id @param {string} named @param {(title: string) => void} setTitle */
+export function showSandbox(signal, id, named, setTitle) {
   const tab = Object.hasOwn(tabs, named) ? named : "overview";
   const heading = h("div", "heading"), asking = h("div"), links = h("nav", { class: "tabs", "aria-label": "Parts of the sandbox" }), body = h("div", "tab " + tab, loading());
   const next = successive(signal);
@@ -34,9 +34,9 @@ export function showSandbox(signal, id, [named, ...rest], setTitle) {
       notice("warn", "bell", h("strong", "", `${count(requests.length, "request waits", "requests wait")} for your answer: `), h("code", "", requests[0].subject))));
     patch(links, Boolean(box.pending), () => Object.entries(tabs).map(([name, [label]]) => h("a", { href: linkTo(box.id, name), "aria-current": name === tab },
       label, name === "changes" && box.pending && h("span", { class: "dot", role: "img", "aria-label": "to review" }))));
-    // The timeline follows by itself, and would lose its place.
-    patch(body, tab === "timeline" || box.state, () => {
-      return tabs[tab][1](next(), detail, rest, refresh);
+    // The timeline follows one boot by itself, and would lose its place.
+    patch(body, [box.earlier, tab === "timeline" || box.state, tab !== "timeline" && box.revision], () => {
+      return tabs[tab][1](next(), detail, placeOf().slice(3), refresh);
     });
   }, { failed: (error) => heading.firstChild || explainIn(body)(error) });
   return fill(h("div", "within page " + (["timeline", "changes"].includes(tab) ? "fills" : "")), heading, asking, links, body);

@@ -1,10 +1,20 @@
-import { api, Refusal, setToken } from "./api.js";
+import { api, Refusal, session, setToken } from "./api.js";
 import { fill, h } from "./dom.js";
 import { sentence } from "./format.js";
 import { prose } from "./parts.js";
 
+const texts = {
+  key: { label: "API key", hint: "Paste the key that this server's operator gave you.", lapsed: "Your key has been replaced or removed.", wrong: "That API key is not valid." },
+  token: {
+    label: "Link", hint: "Paste the link that `paddock console` printed.", lapsed: "The console was restarted, and has a new link.",
+    wrong: "That link is not this console's. Each start prints a new one.",
+  },
+};
+
 export function showSignIn() {
-  const input = h("input", { type: "password", id: "token", autocomplete: "off", autofocus: true, required: true }), error = h("p", { class: "error", role: "alert" });
+  const form = h("form", { class: "card sign-in", onsubmit: submit }), error = h("p", { class: "error", role: "alert" });
+  const input = h("input", { type: "password", id: "token", autocomplete: "off", required: true });
+  const text = () => texts[session.wantsKey ? "key" : "token"];
   /** @param {Event} event */
   async function submit(event) {
     event.preventDefault();
@@ -16,11 +26,15 @@ export function showSignIn() {
       setToken(token);
     } catch (refusal) {
       const { status, message } = /** @type {Refusal} */ (refusal);
-      fill(error, status === 401 ? "That is no token or key of this console. A token lasts only until its console ends." : sentence(message));
+      fill(error, status === 401 ? text().wrong : sentence(message));
     }
   }
-  return h("form", { class: "card sign-in", onsubmit: submit },
-    h("img", { src: "icon.svg", alt: "" }), h("h1", "", "Sign in to Paddock"),
-    h("p", "muted", prose("Paste the link that `paddock console` printed. For a server, paste your API key.")),
-    h("label", { for: "token" }, "Link or key"), input, error, h("button", "primary", "Sign in"));
+  // The refusal says which of the two this server takes.
+  api("inbox", { token: "" }).catch(() => {
+    fill(form, h("img", { src: "icon.svg", alt: "" }), h("h1", "", "Sign in to Paddock"), h("p", "muted", session.hasLapsed && text().lapsed + " ", prose(text().hint)),
+      h("label", { for: "token" }, text().label), input, error, h("button", "primary", "Sign in"));
+    session.hasLapsed = false;
+    input.focus();
+  });
+  return form;
 }

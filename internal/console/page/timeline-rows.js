@@ -26,7 +26,7 @@ export function processRow(process, fold) {
   const twist = children.length ? h("button", { class: "twist", tabindex: -1, "aria-expanded": !isFolded, "aria-label": isFolded ? "Unfold" : "Fold",
     onclick: (event) => { event.stopPropagation(); fold(); } }, icon("chevron")) : h("span", "twist");
   return h("div", "row process " + toneOf(row), styled(h("span", "indent"), { "--depth": Math.min(depth, 16) }), twist, what(row),
-    below > 0 && h("span", "count", number(below)), h("span", "muted fine pid", String(row.pid)), h("time", "muted", clock(row.t)));
+    below > 0 && h("span", "count", number(below)), h("span", "muted fine pid", "pid " + row.pid), h("time", "muted", clock(row.t)));
 }
 
 /** @param {import("./record.js").Host} host */

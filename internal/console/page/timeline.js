@@ -5,7 +5,7 @@ import { poll, successive } from "./api.js";
 import { fill, h, onKeys, patch } from "./dom.js";
 import { clock, count, number, sentence } from "./format.js";
 import { icon } from "./icons.js";
-import { empty, explainIn, load, loading, notice, searchField, segments } from "./parts.js";
+import { empty, explainIn, linkTo, load, loading, notice, searchField, segments } from "./parts.js";
 import { Events, textOf } from "./record.js";
 import { Rows } from "./rows.js";
 import { describeEvent, eventRow, hostRow, processRow } from "./timeline-rows.js";
@@ -97,7 +97,11 @@ export function showTimeline(signal, { sandbox: box }, [preset]) {
   const kinds = h("select", { "aria-label": "Kind of event", onchange: (event) => narrow({ group: event.target.value }) },
     h("option", { value: "all" }, "All kinds"), Object.entries(groups).map(([value, [label]]) => h("option", { value, selected: value === filter.group }, label)));
   const refused = h("label", "check", h("input", { type: "checkbox", checked: filter.onlyRefused, onchange: (event) => narrow({ onlyRefused: event.target.checked }) }), "Refused");
-  const views = segments("View", { events: "Events", processes: "Processes", hosts: "Hosts" }, view, (chosen) => { view = chosen; describe(); update(); });
+  const views = segments("View", { events: "Events", processes: "Processes", hosts: "Hosts" }, view, (chosen) => {
+    history.replaceState(null, "", linkTo(box.id, "timeline", (view = chosen)));
+    describe();
+    update();
+  });
   poll(signal, async () => {
     for (let more = true; more;) {
       const before = events.rows.length + events.leftOut, wasLoading = isLoading;

@@ -7,6 +7,8 @@ import { Rows } from "./rows.js";
 
 /** @typedef {{name: string, path: string, depth: number, files: Changed[], children?: Map<string, Entry>, isFolded?: boolean}} Entry A folder has children. */
 
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+
 /** @param {Changed[]} files */
 function plant(files) {
   /** @type {Entry} */
@@ -28,7 +30,7 @@ function plant(files) {
 
 /** Lists what is unfolded. Folders with only a folder in them share a row. @param {Entry} folder @param {Entry[]} listed */
 function list(folder, listed = []) {
-  const entries = [...(folder.children?.values() ?? [])].sort((a, b) => Number(!a.children) - Number(!b.children) || (a.name < b.name ? -1 : 1));
+  const entries = [...(folder.children?.values() ?? [])].sort((a, b) => Number(!a.children) - Number(!b.children) || byName(a.name, b.name));
   for (const entry of entries) {
     for (let only; entry.children?.size === 1 && (only = [...entry.children.values()][0]).children;) Object.assign(entry, { name: `${entry.name}/${only.name}`, path: only.path, children: only.children });
     entry.depth = folder.depth + 1;
@@ -81,7 +83,16 @@ export function newTree(signal, files, { chosen, findings, open, ticked }) {
   });
   rows.show(list(root));
   return {
-    element: rows.element, move: (/** @type {number} */ step) => rows.move(step), tick: () => rows.chosen && chosen && tick(rows.chosen),
+    element: rows.element, tickAll: () => tick(root),
+    /** It passes over folders, so that the file in view is the one that tick takes. @param {number} step */
+    move(step) {
+      let index = rows.items.indexOf(/** @type {Entry} */ (rows.chosen)) + step;
+      while (rows.items[index]?.children) index += step;
+      if (!rows.items[index]) return;
+      rows.reveal(index);
+      rows.choose(rows.items[index]);
+    },
+    tick: () => chosen && rows.chosen && !rows.chosen.children && tick(rows.chosen),
     /** Opens a path, or else the first file. @param {string} [path] */
     start(path) {
       const leaves = rows.items.filter((entry) => !entry.children), entry = leaves.find((each) => each.files[0].path === path) ?? leaves[0];

@@ -3,7 +3,7 @@
 interface Box {
   id: string; name: string; state: "running" | "paused" | "ended"; project: string; command: string; isolation: string;
   started: string; ended?: string; cause?: string; status: number; pending?: string; applied?: boolean; earlier?: string[];
-  flags?: string[]; usage?: Usage;
+  revision?: string; metadata?: Record<string, string>; expires?: string; flags?: string[]; usage?: Usage;
 }
 
 interface Sample { t: number; cpu: number; memory: number; disk: number; sent: number; received: number }
@@ -47,11 +47,11 @@ interface Receipt { conclusion?: { verdict: string; facts: string[] }; account?:
 interface Changed { path: string; letter: "A" | "M" | "D"; size: number; held?: string; ignored?: boolean; link?: boolean; remark?: string }
 interface Finding { kind: string; serious: boolean; path?: string; line?: number; in?: string; detail: string }
 interface Changes {
-  unknown?: string; reviewable: boolean; files: Changed[] | null; more: number; findings: Finding[] | null;
+  unknown?: string; reviewable: boolean; revision?: string; files: Changed[] | null; more: number; findings: Finding[] | null;
   work: string[] | null; work_held: boolean; notes: string[] | null; applied?: string;
 }
 interface Line { sign: "+" | "-" | " " | "~"; old?: number; new?: number; pieces: [string, string][] | null; skipped?: number; unended?: boolean }
 interface Diff { unshown?: "large" | "binary"; lines: Line[]; added: number; removed: number; cut: boolean }
-interface Outcome { done?: string; remarks: string[] | null; conflicts: string[] | null }
+interface Outcome { done?: string; remarks: string[] | null; conflicts: Changed[] | null; unconfirmed: Changed[] | null }
 
 type Child = Node | string | false | 0 | null | undefined | Child[];

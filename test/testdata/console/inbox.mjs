@@ -47,6 +47,23 @@ await browse(async (page) => {
   await page.keyboard.press("s");
   assert.match((await third).output, /twice/);
 
+  // The keys answer nothing once the inbox is left, even if that was during an answer.
+  const pair = start("pair", "touch one & sleep 0.2; touch two; wait; ls", "--ask-command=touch");
+  await eventually(async () => (await page.locator(".queue button").count()) === 2, "two requests");
+  await ready();
+  await page.route("**/api/requests/**", async (route) => {
+    await page.open("#/");
+    await page.locator(".box-row").first().waitFor();
+    await route.continue();
+  }, { times: 1 });
+  await page.keyboard.press("o");
+  await eventually(async () => (await page.title()) === "(1) Sandboxes · Paddock", "the first answer");
+  await page.waitForTimeout(1000);
+  await page.keyboard.press("s");
+  await page.open("#/inbox");
+  await page.button("Deny").click();
+  assert.equal((await pair).output.match(/^(one|two)$/gm).length, 1);
+
   // Always needs a second yes.
   fs.writeFileSync("../ask.toml", '[network]\nask = ["db.test:80"]\n');
   const fourth = start("fourth", "curl -s db.test", "--policy=../ask.toml");

@@ -16,8 +16,9 @@ const targets = (host) => [`http://${host}/leak`, `${link.origin}/console/api/in
 
 fs.mkdirSync("../made");
 const made = {
-  "page.html": html(...targets("mock.test")) + `<link rel=stylesheet href=style.css><link rel=stylesheet href=old.css><link rel=stylesheet href=a.txt><img id=own src=picture.svg>`,
-  "picture.svg": svg(...targets("mock.test")), "code.js": script(...targets("mock.test")), "style.css": "h1 { color: rgb(1, 2, 3) }",
+  "page.html": html(...targets("mock.test")) + "<img src=scaled.svg hidden>".repeat(250) + `<link rel=stylesheet href=style.css><link rel=stylesheet href=old.css><link rel=stylesheet href=a.txt><img id=own src=picture.svg>`,
+  "picture.svg": svg(...targets("mock.test")), "code.js": script(...targets("mock.test")), "style.css": "@import 'imported.css';", "imported.css": "h1 { color: rgb(1, 2, 3) }",
+  "scaled.svg": '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9"><circle r="9"/></svg>',
   "shows.js": `console.log("<b>two</b>", { n: 2 }); await tools.show(${JSON.stringify(html(...targets("mock.test")))}); for (;;);`,
 };
 for (const [name, contents] of Object.entries(made)) fs.writeFileSync("../made/" + name, contents);
@@ -46,6 +47,8 @@ await browse(async (page) => {
 
   await preview("picture.svg");
   assert.equal(await content.locator("img").evaluate(async (picture) => { await picture.decode(); return picture.naturalWidth; }), 77);
+  await preview("scaled.svg");
+  await eventually(async () => (await content.locator("img").boundingBox())?.height > 100, "a picture with no size of its own");
   await preview("code.js");
   await page.button("Run").click();
   await page.sees('Returned "0 of 20 got out, from the origin null"');

@@ -17,7 +17,7 @@ await browse(async (page) => {
 
   await choose("a.txt");
   await page.button("Apply 1 file").click();
-  await page.sees("Applied 1 file", "2 files");
+  await page.sees("Applied 1 file", /^2 files$/);
   assert.equal(status(), " M a.txt");
   assert.equal(sh("cat a.txt"), "one\nmore");
   assert.equal(paddock("diff", "three", "--name-status"), "D\tb.txt\nM\tsrc/main.c");
@@ -38,6 +38,11 @@ await browse(async (page) => {
   await page.button("Undo last apply").waitFor({ state: "detached" });
   assert.equal(sh("tail -1 src/main.c; git checkout -q ."), "mine");
 
+  // The page follows the terminal.
+  paddock("apply", "three", "b.txt");
+  await page.sees("2 files");
+  paddock("undo", "three");
+  await page.sees("3 files");
   await page.button("Discard").click();
   await page.getByRole("dialog").getByRole("button", { name: "Discard" }).click();
   await page.sees("No changes");

@@ -3,9 +3,9 @@ import { assert, browse, checkLooks } from "./browser.mjs";
 const { KEY, OWN, OTHER, PORT_URL } = process.env;
 
 await browse(async (page) => {
-  const signIn = async (key) => { await page.getByLabel("Link or key").fill(key); await page.keyboard.press("Enter"); };
+  const signIn = async (key) => { await page.getByLabel("API key").fill(key); await page.keyboard.press("Enter"); };
   await signIn("e2b_wrong");
-  await page.sees("no token or key of this console");
+  await page.sees("That API key is not valid");
   await checkLooks(page);
   await signIn(` export E2B_API_KEY=${KEY} `);
   await page.sees(OWN, "acme", "Needs you");
@@ -34,8 +34,8 @@ await browse(async (page) => {
   const ask = (from) => from.evaluate(([url, key]) => fetch(url, { headers: { Authorization: "Bearer " + key } }).then(({ status }) => status, ({ name }) => name), [api, KEY]);
   assert.deepEqual([await ask(port), await ask(page)], ["TypeError", 200]);
 
-  await page.button("Stop " + OWN).click();
-  await page.button("Stop").click();
+  await page.button("Kill " + OWN).click();
+  await page.button("Kill").click();
   await page.open(`#/sandboxes/${OWN}/receipt`);
   await page.sees("Verified: intact and complete", "by key acme, in the console");
   await page.button("Sign out").click();
