@@ -9,8 +9,11 @@ import { duration } from "./format.js";
 export const levels = (samples, name) => samples.map((sample) => [sample.t, sample[name]]);
 
 /** Gives how quickly a total grew, by the second. @param {Sample[]} samples @param {"cpu" | "sent" | "received"} name @returns {Points} */
-export const rates = (samples, name) => samples.map((sample, i) =>
-  [sample.t, (1000 * Math.max(0, sample[name] - (samples[i - 1]?.[name] ?? 0))) / Math.max(1, sample.t - (samples[i - 1]?.t ?? 0))]);
+export const rates = (samples, name) => samples.flatMap((sample, i) => {
+  const since = samples[i - 1]?.t ?? 0, rate = (1000 * Math.max(0, sample[name] - (samples[i - 1]?.[name] ?? 0))) / Math.max(1, sample.t - since);
+  // A long stretch is level, and no slope from the one before.
+  return /** @type {Points} */ (sample.t - since > 2500 ? [[since + 1000, rate], [sample.t, rate]] : [[sample.t, rate]]);
+});
 
 /** No sample is kept while nothing changes. This adds those up to a time. @param {Sample[]} samples @param {number} end */
 export function extended(samples, end) {

@@ -18,7 +18,7 @@ function usageOf(box) {
   const samples = extended(box.usage?.samples ?? [], lifetime(box)), last = samples.at(-1);
   if (!last) return null;
   // The first has nothing before it, unless it is the run's first.
-  const points = rates(samples, "cpu").slice(samples[0].t > 2000 && samples.length > 1 ? 1 : 0), minute = 60_000;
+  const points = rates(samples, "cpu").filter(([t]) => samples[0].t < 2000 || t > samples[0].t || t === last.t), minute = 60_000;
   return [
     h("span", "spark", curves([{ points, tone: "first" }], Math.max(points[0][0], last.t - minute), last.t, Math.max(1000, ...points.map(([, value]) => value)) * 1.05)),
     h("span", "figures", h("span", "", `${Math.round(points[points.length - 1][1] / 10)}% CPU`), h("span", "muted", size(last.memory))),
