@@ -23,7 +23,7 @@ func (b *bench) console() error {
 		return err
 	}
 	if err := shell(folder, `ln -s /var/cache/paddock-test/clients/browser/node_modules .; for n in 1000 100000; do
-		`+b.paddock+` run --name events-$n --trace -- python3 -c 'import os, sys
+		`+b.paddock+` run --name events-$n --trace -- /usr/bin/python3 -IS -c 'import os, sys
 for i in range(int(sys.argv[1])):
     try: os.open("/usr/share/file-%06d" % i, 0)
     except OSError: pass' $n; done`); err != nil {
