@@ -216,7 +216,7 @@ func (b *Box) mourn(r *Run) {
 	b.changing.Lock()
 	defer b.changing.Unlock()
 	b.mutex.Lock()
-	isCurrent, isPaused := b.run == r, b.state.Paused != nil
+	isCurrent, isPaused := b.run == r, b.state.Paused != nil && b.Tenant.fleet.Single == nil
 	if isCurrent && isPaused {
 		b.run, b.state.Paused = nil, b.state.Paused.withoutMemory()
 	}
@@ -227,17 +227,19 @@ func (b *Box) mourn(r *Run) {
 }
 
 // Kill ends a sandbox, paused or not, and reports whether it was still there.
-func (b *Box) Kill() bool {
+func (b *Box) Kill() bool { return b.end(state.Stopped) }
+
+func (b *Box) end(cause state.Cause) bool {
 	b.mutex.Lock()
 	wasThere, r := b.state.Cause == "", b.run
 	b.mutex.Unlock()
 	// First, so that a pause under way does not hold this up.
 	if r != nil {
-		r.Abort(state.Stopped)
+		r.Abort(cause)
 	}
 	b.changing.Lock()
 	defer b.changing.Unlock()
-	b.finish(state.Stopped)
+	b.finish(cause)
 	return wasThere
 }
 
@@ -270,10 +272,8 @@ func (b *Box) finish(cause state.Cause) {
 	f.Ended(t.Key().Name, string(cause))
 }
 
-// noteEnded keeps only what leads to the records, and no token or variable.
 func (t *Tenant) noteEnded(s State) error {
-	ended := State{Version: version, ID: s.ID, Started: s.Started, End: time.Now(), Origin: Origin{Template: s.Template, Alias: s.Alias}, Isolation: s.Isolation, Runs: s.Runs, Cause: s.Cause}
-	err := files.SaveJSON(t.path("ended", s.ID+".json"), ended, files.Unsynced)
+	err := t.endings.Note(s, time.Now())
 	// Even so: on a full disk, a killed sandbox must not come back.
 	_ = os.Remove(t.path("sandboxes", s.ID+".json"))
 	return err

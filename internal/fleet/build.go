@@ -55,7 +55,7 @@ func (t *Tenant) NewBuild(typed string, tags []string, size Size) (Template, Bui
 	}
 	p, err := t.Ceiling()
 	if err == nil {
-		_, err = within(p, size)
+		_, err = Within(p, size)
 	}
 	if err := cmp.Or(err, checkNames(append([]string{name}, b.Wanted...)...)); err != nil {
 		return Template{}, b, err

@@ -36,7 +36,12 @@ func (t *Tenant) LongestTimeout() time.Duration {
 }
 
 func (t *Tenant) checkTimeout(timeout time.Duration) error {
-	if most := t.LongestTimeout(); timeout < 0 || timeout > most {
+	p, _ := t.Ceiling()
+	return checkTimeout(p, timeout)
+}
+
+func checkTimeout(ceiling policy.Policy, timeout time.Duration) error {
+	if most := cmp.Or(ceiling.Limits.Timeout, mostTimeout); timeout < 0 || timeout > most {
 		return Invalid("the timeout must be from 0 to %d seconds, which is this key's time limit", most/time.Second)
 	}
 	return nil
@@ -62,6 +67,18 @@ func CheckEnv(env map[string]string) error {
 	return nil
 }
 
+// Check refuses what a sandbox under some ceiling cannot have. It gives the rules for its network, or nil.
+func (w Wish) Check(ceiling policy.Policy, timeout time.Duration) (*policy.Egress, error) {
+	if sizeOf(w.Metadata) > mostMetadata {
+		return nil, Invalid("metadata can have %s in all", text.Size(mostMetadata))
+	}
+	if w.AutoPauseFiles && ceiling.Isolation == policy.Pod {
+		return nil, ErrNeedsFiles
+	}
+	egress, err := w.Network.within(ceiling.Network)
+	return egress, cmp.Or(err, checkTimeout(ceiling, timeout), CheckEnv(w.Env), checkRetention(w.Retention))
+}
+
 // Create gives the tenant a sandbox of a template, from a pool if one waits there.
 func (t *Tenant) Create(ctx context.Context, template string, size Size, timeout time.Duration, wish Wish) (*Box, error) {
 	origin, pooled, err := t.resolve(template)
@@ -79,20 +96,28 @@ func (t *Tenant) Create(ctx context.Context, template string, size Size, timeout
 
 func (t *Tenant) create(ctx context.Context, origin Origin, pooled bool, timeout time.Duration, wish Wish) (*Box, error) {
 	began, f := time.Now(), t.fleet
-	if sizeOf(wish.Metadata) > mostMetadata {
-		return nil, Invalid("metadata can have %s in all", text.Size(mostMetadata))
+	ceiling, err := t.Ceiling()
+	if err != nil {
+		return nil, err
 	}
-	egress, err := t.translate(wish.Network)
-	if err := cmp.Or(err, t.checkTimeout(timeout), CheckEnv(wish.Env), checkRetention(wish.Retention)); err != nil {
+	egress, err := wish.Check(ceiling, timeout)
+	if err != nil {
 		return nil, err
 	}
 	if err := t.reserve(); err != nil {
 		return nil, err
 	}
 	var r *Run
-	// A start command must not have run with more of the network than this client allows.
-	if pooled && (egress == nil || origin.Setup.Start == "" && origin.Setup.Ready == "") {
-		r = t.takeWarm(origin, func(r *Run) bool { return r.own(wish.Env, t.unreserve) })
+	claim, access, traffic := func(r *Run) bool { return r.own(wish.Env, t.unreserve) }, tenant.RandomHex(32), tenant.RandomHex(32)
+	if single := f.Single; single != nil {
+		if r, err = single.take(claim); err != nil {
+			t.unreserve()
+			return nil, err
+		}
+		access, traffic = single.AccessToken, single.TrafficToken
+	} else if pooled && (egress == nil || origin.Setup.Start == "" && origin.Setup.Ready == "") {
+		// A start command must not have run with more of the network than this client allows.
+		r = t.takeWarm(origin, claim)
 	}
 	warm := r != nil
 	if warm {
@@ -101,7 +126,7 @@ func (t *Tenant) create(ctx context.Context, origin Origin, pooled bool, timeout
 		return nil, err
 	}
 	b := &Box{ID: r.Name, Tenant: t, state: State{
-		ID: r.Name, Started: time.Now(), Origin: origin, Wish: wish, AccessToken: tenant.RandomHex(32), TrafficToken: tenant.RandomHex(32),
+		ID: r.Name, Started: time.Now(), Origin: origin, Wish: wish, AccessToken: access, TrafficToken: traffic,
 	}}
 	b.changing.Lock()
 	defer b.changing.Unlock()

@@ -46,6 +46,8 @@ type Config struct {
 	Capacity    int
 	KeepRecords time.Duration
 	Log         *slog.Logger
+	// Single is set in a Pod.
+	Single *Single
 	// Created and Ended are told of each sandbox that a client gets.
 	Created func(key string, warm bool, took time.Duration)
 	Ended   func(key, cause string)

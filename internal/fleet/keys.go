@@ -66,6 +66,9 @@ func (f *Fleet) Authenticate(secret string) (*Tenant, error) {
 
 func (f *Fleet) refreshKeys(andPolicies bool) {
 	isStale := func() bool {
+		if f.Single != nil {
+			return false
+		}
 		loaded := f.keys.loaded.Load()
 		return loaded.stamp != stampOf(f.keys.store.Folder) || andPolicies && loaded.policies != loaded.policyStamp()
 	}
@@ -89,7 +92,7 @@ func (f *Fleet) loadKeys() error {
 	var failures []error
 	for _, key := range keys {
 		var flags []tenant.Flag
-		if key.Name == tenant.First {
+		if key.Name == tenant.First && f.Single == nil {
 			if key.Grant, flags = f.First, f.Flags; f.FirstSecret != "" {
 				key.Hash = tenant.Hash(f.FirstSecret)
 			}

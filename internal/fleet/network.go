@@ -71,15 +71,7 @@ func (n Network) egress() (*policy.Egress, error) {
 	return &egress, nil
 }
 
-// translate also refuses to seem to allow what the ceiling keeps closed.
-func (t *Tenant) translate(n Network) (*policy.Egress, error) {
-	p, err := t.Ceiling()
-	if err != nil {
-		return nil, err
-	}
-	return n.within(p.Network)
-}
-
+// within also refuses to seem to allow what the ceiling keeps closed.
 func (n Network) within(ceiling policy.Network) (*policy.Egress, error) {
 	egress, err := n.egress()
 	if err != nil {

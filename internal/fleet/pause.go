@@ -82,6 +82,10 @@ func (b *Box) holdRequests() (r *Run, release func(), err error) {
 
 // keep leaves the run's commands stopped.
 func (b *Box) keep(ctx context.Context, r *Run) (Files, error) {
+	if b.Tenant.fleet.Single != nil {
+		// They stay in the Pod.
+		return Files{}, nil
+	}
 	// A guest that packs its own files can take for ever.
 	const patience = 10 * time.Minute
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -103,6 +107,9 @@ func (b *Box) thaw(r *Run) {
 
 // pause needs changing. After an error the sandbox runs on.
 func (b *Box) pause(ctx context.Context, withMemory bool) error {
+	if !withMemory && b.Tenant.fleet.Single != nil {
+		return ErrNeedsFiles
+	}
 	r, release, err := b.holdRequests()
 	if err != nil {
 		return err
@@ -195,10 +202,13 @@ func (b *Box) Connect(ctx context.Context, timeout time.Duration, withMemory boo
 
 func (b *Box) reboot(ctx context.Context, s State) (*Run, error) {
 	t := b.Tenant
+	if t.fleet.Single != nil {
+		return nil, ErrNeedsFiles
+	}
 	// The ceiling may have shrunk since, and then holds by itself.
 	egress, err := s.Network.egress()
 	if err == nil {
-		_, err = within(t.terms.Load().ceiling, s.Origin.Size)
+		_, err = Within(t.terms.Load().ceiling, s.Origin.Size)
 	}
 	if err != nil {
 		return nil, err

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -96,17 +95,11 @@ func (f *Fleet) sweep() {
 	for _, id := range ids {
 		t := cmp.Or(f.keys.loaded.Load().byID[id], f.newTenant(id))
 		t.sweepUploads()
-		for _, name := range files.List(t.path("ended")) {
-			var s State
-			if info, err := os.Stat(t.path("ended", name)); err != nil || f.KeepRecords == 0 || time.Since(info.ModTime()) < f.KeepRecords {
-				continue
-			}
-			_ = files.LoadJSON(t.path("ended", name), version, &s)
+		t.endings.Sweep(f.KeepRecords, func(s State) {
 			for _, run := range s.Runs {
 				_ = files.RemoveAll(filepath.Join(f.Manager.Store.Archives(), filepath.Base(run)))
 			}
-			_ = os.Remove(t.path("ended", name))
-		}
+		})
 		if unreadable == nil && !slices.ContainsFunc(keys, func(k tenant.Key) bool { return k.ID == id }) {
 			t.erase()
 		}
@@ -118,34 +111,11 @@ func (t *Tenant) History(id string) (State, error) {
 	if box, err := t.Box(id); err == nil {
 		return box.State(), nil
 	}
-	var s State
-	if state.CheckName(id) != nil || files.LoadJSON(t.path("ended", id+".json"), version, &s) != nil {
-		return s, NotFound("sandbox", id)
-	}
-	return s, nil
+	return t.endings.Load(id)
 }
 
 // Histories gives all that History can, in no order.
-func (t *Tenant) Histories() []State {
-	states, now := t.Boxes(), map[string]State{}
-	isAlive := map[string]bool{}
-	for _, s := range states {
-		isAlive[s.ID] = true
-	}
-	t.recalling.Lock()
-	defer t.recalling.Unlock()
-	for _, name := range files.List(t.path("ended")) {
-		s, known := t.ended[name]
-		if !known && (strings.HasPrefix(name, ".") || files.LoadJSON(t.path("ended", name), version, &s) != nil) {
-			continue
-		}
-		if now[name] = s; !isAlive[s.ID] {
-			states = append(states, s)
-		}
-	}
-	t.ended = now
-	return states
-}
+func (t *Tenant) Histories() []State { return t.endings.After(t.Boxes()) }
 
 // RecordFolders gives where the record of a run is while it lives, and where afterwards.
 func (f *Fleet) RecordFolders(run string) []string {

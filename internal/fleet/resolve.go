@@ -21,6 +21,9 @@ const (
 // resolve finds a template: the tenant's own, or else one of the operator's images, or else the host's toolchains.
 // It reports whether that is worth a pool, as a snapshot is not.
 func (t *Tenant) resolve(typed string) (origin Origin, pooled bool, err error) {
+	if single := t.fleet.Single; single != nil {
+		return single.origin(), false, nil
+	}
 	name, tag := t.split(typed)
 	t.shelf.Lock()
 	defer t.shelf.Unlock()

@@ -81,7 +81,8 @@ type Run struct {
 	release func()
 }
 
-func within(p policy.Policy, size Size) (policy.Policy, error) {
+// Within gives a ceiling with a client's size, or refuses that.
+func Within(p policy.Policy, size Size) (policy.Policy, error) {
 	switch limits := &p.Limits; {
 	case size.CPUs < 0 || size.CPUs > 1<<12 || size.MemoryMB < 0 || size.MemoryMB > 1<<30 || size.MemoryMB != 0 && size.MemoryMB < 32:
 		return p, Invalid("cpuCount is 1 or more, and memoryMB 32 or more")
@@ -103,7 +104,7 @@ func (t *Tenant) boot(ctx context.Context, terms *terms, name string, origin Ori
 	f := t.fleet
 	p, err := terms.usable()
 	if err == nil {
-		p, err = within(p, origin.Size)
+		p, err = Within(p, origin.Size)
 	}
 	if p.Image = origin.Files.Image; err == nil && p.Image == "" && !terms.key.Host {
 		err = forbidden("these files lie on the host's toolchains, which this key may not use")

@@ -25,9 +25,10 @@ const MostOpen = 1024
 
 // Tenant is one key's part of the fleet.
 type Tenant struct {
-	fleet  *Fleet
-	folder string
-	terms  atomic.Pointer[terms]
+	fleet   *Fleet
+	folder  string
+	terms   atomic.Pointer[terms]
+	endings Endings
 	// Anybody may be able to reach its sandboxes' ports, which must not shut the tenant itself out.
 	own, ports lane
 	// stored is the size of all that it has kept.
@@ -45,10 +46,6 @@ type Tenant struct {
 	shelf     sync.Mutex
 	templates map[string]*Template
 	uploads   map[string]upload
-
-	// recalling guards ended, which has the files of that folder that were read, by name.
-	recalling sync.Mutex
-	ended     map[string]State
 }
 
 // lane bounds some of a tenant's requests.
@@ -71,6 +68,7 @@ func (f *Fleet) newTenant(id string) *Tenant {
 		fleet: f, folder: f.tenantFolder(id),
 		pools: map[string]*pool{}, templates: map[string]*Template{}, uploads: map[string]upload{},
 	}
+	t.endings.Folder = t.path("ended")
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.terms.Store(&terms{key: tenant.Key{ID: id}})
 	return t

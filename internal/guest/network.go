@@ -37,6 +37,11 @@ func NewRedirectedNetwork() (*Network, error) {
 	return newNetwork(divert.StartRedirect, divert.AcceptRedirected)
 }
 
+// NewFencedNetwork is NewNetwork where another process has made the rules.
+func NewFencedNetwork() (*Network, error) {
+	return newNetwork(divert.ListenFenced, divert.AcceptRedirected)
+}
+
 func newNetwork(start func() ([]*os.File, error), accept func(int) (*os.File, netip.AddrPort, error)) (*Network, error) {
 	// The option lets a DNS server of the guest's take the other addresses.
 	resolver, err := divert.Listen(unix.SOCK_DGRAM, netip.AddrPortFrom(netip.MustParseAddr(channel.Resolver), 53), unix.SOL_SOCKET, unix.SO_REUSEADDR)

@@ -17,6 +17,9 @@ const (
 	// Sudo is Paddock's own program, which takes its part by that name.
 	Sudo = bareTools + "/sudo"
 
+	// ProfileFile is what a login shell reads that from.
+	ProfileFile = "/etc/profile.d/00paddock.sh"
+
 	bareTools = isolation.OwnFolder + "/bin"
 )
 
@@ -37,8 +40,10 @@ func (b *builder) makeBare() {
 	if Getenv(b.Env, "LANG") == "" {
 		b.Env = SetEnv(b.Env, "LANG=C.UTF-8")
 	}
+	if !b.showsHost() {
+		b.Files[ProfileFile] = keepPath
+	}
 	if b.Request.Image != nil {
-		b.Files["/etc/profile.d/00paddock.sh"] = keepPath
 		if _, hasApt := b.Request.Image.Find(filepath.Dir(AptSettingsFile)); hasApt {
 			b.Files[AptSettingsFile] = AptSettings
 		}
@@ -52,7 +57,7 @@ func (b *builder) makeBare() {
 	for _, tool := range toolchains {
 		// It would be looked for in the guest's home.
 		folder := filepath.Join(b.Host.Home, tool.usual)
-		if b.Request.Image == nil && tool.variable != "" && tool.usual != "" && os.Getenv(tool.variable) == "" && b.shows(folder) {
+		if b.showsHost() && tool.variable != "" && tool.usual != "" && os.Getenv(tool.variable) == "" && b.shows(folder) {
 			b.Env = SetEnv(b.Env, tool.variable+"="+folder)
 		}
 	}

@@ -18,7 +18,7 @@ func (b *builder) addEnv() {
 	if !b.Bare {
 		b.pass(harmlessVariables...)
 	}
-	if b.Request.Image == nil {
+	if b.showsHost() {
 		b.addSystemEnv()
 	}
 	if b.Bare {

@@ -85,9 +85,13 @@ type Request struct {
 	Agent Program
 	// Image, if set, takes the place of the host's system and toolchains.
 	Image *image.Image
+	// System, if set, does so too.
+	System *isolation.OwnSystem
 	// Bare asks for a bare view, and Writable for one whose Image can be written to.
 	Bare, Writable bool
 }
+
+func (r Request) showsHost() bool { return r.Image == nil && r.System == nil }
 
 // View is what a guest sees, apart from the project and its private folders.
 type View struct {
@@ -119,6 +123,8 @@ func (h Host) Build(request Request) (View, error) {
 	b.hideCredentials()
 	if request.Image != nil {
 		b.addImage()
+	} else if request.System != nil {
+		b.addOwnSystem()
 	} else {
 		b.addSystem()
 		b.addToolchains()

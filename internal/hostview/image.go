@@ -36,6 +36,13 @@ func (b *builder) addImage() {
 	b.Env = SetEnv(system.Env, "PATH="+path)
 }
 
+// addOwnSystem is addImage for a system that cannot be read, whose accounts are therefore replaced.
+func (b *builder) addOwnSystem() {
+	b.shell, b.Env = b.System.Shell, b.System.Env
+	addNetworkFiles(b.Files)
+	b.addAccounts("root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n", "root:x:0:\nnogroup:x:65534:\n")
+}
+
 // checkImageLinks refuses a mount whose folders would hide a link that the image's programs need, such as /lib.
 func (b *builder) checkImageLinks() error {
 	if b.Request.Image == nil {

@@ -41,6 +41,17 @@ type Isolation interface {
 	Sweep(Trail) error
 }
 
+// Furnished is an Isolation whose guest has a system of its own, into which the host cannot look.
+type Furnished interface {
+	System() OwnSystem
+}
+
+// OwnSystem is what is known of such a one. Image is its digest, or else its name.
+type OwnSystem struct {
+	Image, Shell string
+	Env          []string
+}
+
 // Trail reads the notes of a guest from the first, and takes further ones.
 type Trail struct {
 	io.Reader

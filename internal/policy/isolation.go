@@ -15,6 +15,8 @@ const (
 	Docker    = "docker"
 	Process   = "process"
 	Wasm      = "wasm"
+	// Pod is that of a cluster. No policy can name it.
+	Pod = "pod"
 )
 
 // Isolations lists the names.

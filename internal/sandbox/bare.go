@@ -41,6 +41,14 @@ func (s *Sandbox) Layered() bool {
 	return s.options.Bare != nil && s.options.image != nil && s.boundary.Traits().Builds
 }
 
+// ownSystem gives nil unless the isolation brings one.
+func (s *Sandbox) ownSystem() *isolation.OwnSystem {
+	if furnished, ok := s.boundary.(isolation.Furnished); ok {
+		return new(furnished.System())
+	}
+	return nil
+}
+
 func (s *Sandbox) sparesOthers() bool {
 	return s.options.Bare != nil && s.Isolation == policy.Container
 }
@@ -49,7 +57,7 @@ func (s *Sandbox) sparesOthers() bool {
 func (s *Sandbox) prepareBare(plain bool) (isolation.Filesystem, error) {
 	identity, scratch := s.boundary.Identity(), s.scratch()
 	view, err := s.manager.Host.Build(hostview.Request{
-		Policy: s.options.Policy, Project: NoProject, Identity: identity, Plain: plain, Image: s.options.image, Bare: true, Writable: s.Layered(),
+		Policy: s.options.Policy, Project: NoProject, Identity: identity, Plain: plain, Image: s.options.image, System: s.ownSystem(), Bare: true, Writable: s.Layered(),
 	})
 	if err := cmp.Or(err, identity.Outside.Mkdir(scratch, 0o700)); err != nil {
 		return isolation.Filesystem{}, err

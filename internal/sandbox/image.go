@@ -53,7 +53,9 @@ func checkRoot(o Options, traits isolation.Traits) error {
 }
 
 func (s *Sandbox) imageDigest() string {
-	if s.options.image == nil {
+	if system := s.ownSystem(); system != nil {
+		return system.Image
+	} else if s.options.image == nil {
 		return audit.HostRoot
 	}
 	return s.options.image.ID
@@ -72,7 +74,9 @@ func (s *Sandbox) ImageName() string {
 
 // Shell gives the command for whoever names none.
 func (s *Sandbox) Shell() string {
-	if s.options.image == nil && s.options.Bare != nil {
+	if system := s.ownSystem(); system != nil {
+		return system.Shell
+	} else if s.options.image == nil && s.options.Bare != nil {
 		return "/bin/bash"
 	} else if s.options.image == nil {
 		return hostview.Shell()

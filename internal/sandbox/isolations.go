@@ -11,6 +11,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/isolation/docker"
 	"github.com/paddock-sandbox/paddock/internal/isolation/gvisor"
 	"github.com/paddock-sandbox/paddock/internal/isolation/microvm"
+	"github.com/paddock-sandbox/paddock/internal/isolation/pod"
 	"github.com/paddock-sandbox/paddock/internal/isolation/process"
 	"github.com/paddock-sandbox/paddock/internal/isolation/wasm"
 	"github.com/paddock-sandbox/paddock/internal/policy"
@@ -27,6 +28,8 @@ func RunIfGuest() (bool, error) {
 		return true, process.Init()
 	case docker.IsInit():
 		return true, docker.Init()
+	case pod.IsInit():
+		return true, pod.Init()
 	case microvm.IsInit():
 		return true, microvm.Init()
 	}
@@ -35,6 +38,9 @@ func RunIfGuest() (bool, error) {
 
 // Isolation gives the isolation that a policy names, for a project.
 func (m *Manager) Isolation(p policy.Policy, project string) (isolation.Isolation, error) {
+	if m.Boundary != nil {
+		return m.Boundary, nil
+	}
 	options := isolation.Options{Root: p.Root, Cache: filepath.Join(m.Cache, p.Isolation), Say: m.say}
 	if p.Isolation != policy.Container {
 		// The command that clears up after a crash may have been typed in another.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/gitrepo"
 	"github.com/paddock-sandbox/paddock/internal/hostview"
+	"github.com/paddock-sandbox/paddock/internal/isolation"
 	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/state"
@@ -25,6 +26,8 @@ type Manager struct {
 	Store state.Store
 	// Cache has what isolations make once and use again.
 	Cache string
+	// Boundary, if set, is the isolation of every sandbox.
+	Boundary isolation.Isolation
 	// say tells the user of something that is not an error.
 	say func(message string)
 }

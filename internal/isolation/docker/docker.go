@@ -21,6 +21,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/guest"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
+	"github.com/paddock-sandbox/paddock/internal/isolation/enclosed"
 	"github.com/paddock-sandbox/paddock/internal/isolation/remote"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/text"
@@ -100,7 +101,7 @@ func (d *Docker) Start(spec isolation.Spec) (isolation.Guest, error) {
 		return nil, err
 	}
 	r := &running{engine: e, settings: settings{
-		name: "paddock-" + spec.ID, capabilities: ownCapabilities(), writableRoot: d.options.Root, limits: withOwnShare(spec.Limits), volumes: p.volumes(), ipv6: true,
+		name: "paddock-" + spec.ID, capabilities: ownCapabilities(), writableRoot: d.options.Root, limits: enclosed.WithOwnShare(spec.Limits), volumes: p.volumes(), ipv6: true,
 	}}
 	left := &leftover{Engine: e, Container: r.settings.name}
 	if err := left.note(spec.Trail); err != nil {

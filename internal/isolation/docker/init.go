@@ -2,12 +2,10 @@ package docker
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strconv"
-	"strings"
+	"slices"
 	"syscall"
 	"time"
 	"unsafe"
@@ -18,6 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/guest"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
+	"github.com/paddock-sandbox/paddock/internal/isolation/enclosed"
 	"github.com/paddock-sandbox/paddock/internal/isolation/remote"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/seccomp"
@@ -87,29 +86,29 @@ func (s setup) carryOut() (ready remote.Ready, w remote.Workings, err error) {
 		return ready, w, err
 	}
 	giveUp(unix.CAP_NET_ADMIN)
-	meter := newMeter(s.Limits)
-	ready.Enforced = meter.enforced()
-	meter.confine(&s.Confinement)
+	meter := enclosed.NewMeter(s.Limits)
+	ready.Enforced = meter.Enforced()
+	meter.Confine(&s.Confinement)
 	if w.Commands, err = guest.New(s.Confinement); err != nil {
 		return ready, w, err
 	}
-	if ready.Status, err = firstCommandsStatus(s.Confinement.Capabilities); err != nil {
+	if ready.Status, err = enclosed.FirstCommandsStatus(s.Confinement.Capabilities); err != nil {
 		return ready, w, err
 	}
 	w.Meter, w.Fill = meter, func(from io.Reader) error {
-		reserved := meter.reserveThreads()
+		reserved := meter.ReserveThreads()
 		if err := trees.fill(from, *s.Confinement.User); err != nil {
 			return err
 		}
 		counted := make(chan struct{})
 		go func() {
-			meter.watchDisk(s.Layout, s.WritableRoot)
+			meter.WatchDisk(s.writable)
 			close(counted)
 		}()
 		err := trees.remember()
 		<-counted
 		<-reserved
-		meter.start()
+		meter.Start()
 		return err
 	}
 	if s.Limits.Timeout != 0 {
@@ -130,41 +129,20 @@ func giveUp(capability uint) {
 	}
 }
 
-func readStatus(pid string) map[string]string {
-	data, _ := files.ReadKernel("/proc/" + pid + "/status")
-	status := map[string]string{}
-	for line := range strings.Lines(string(data)) {
-		name, value, _ := strings.Cut(line, ":")
-		status[name] = strings.TrimSpace(value)
-	}
-	return status
-}
-
-// firstCommandsStatus waits until our only child has a filter of its own, and fails if it has more than some capabilities.
-func firstCommandsStatus(capabilities []int) (string, error) {
-	var child string
-	for _, name := range files.List("/proc") {
-		if pid, _ := strconv.Atoi(name); pid > 1 && readStatus(name)["PPid"] == "1" {
-			child = name
-		}
-	}
-	var allowed uint64
-	for _, capability := range capabilities {
-		allowed |= 1 << capability
-	}
-	for inherited := readStatus("self")["Seccomp_filters"]; ; time.Sleep(200 * time.Microsecond) {
-		status := readStatus(child)
-		if status["State"] == "" || status["State"][0] == 'Z' {
-			return "", errors.New("a command cannot confine itself there; the engine's seccomp profile or runtime must allow seccomp notification")
-		}
-		if status["Seccomp"] != "2" || status["Seccomp_filters"] == inherited {
-			continue
-		}
-		for _, set := range []string{"CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"} {
-			if bits, err := strconv.ParseUint(status[set], 16, 64); err != nil || bits&^allowed != 0 || status["NoNewPrivs"] != "1" {
-				return "", fmt.Errorf("the first command has kept privileges: %s %s, NoNewPrivs %s", set, status[set], status["NoNewPrivs"])
+// writable lists the folders that count against the disk limit.
+func (s setup) writable() (folders []string) {
+	if s.WritableRoot {
+		for _, name := range files.List("/") {
+			if !slices.Contains([]string{"proc", "sys", "dev"}, name) {
+				folders = append(folders, "/"+name)
 			}
 		}
-		return fmt.Sprintf("Seccomp 2, Seccomp_filters %s; NoNewPrivs 1 and CapBnd %s in commands", status["Seccomp_filters"], status["CapBnd"]), nil
+		return folders
 	}
+	for _, p := range s.Layout.Places {
+		if p.Use != readOnly && !files.WithinAny(folders, string(p.Target)) {
+			folders = append(folders, string(p.Target))
+		}
+	}
+	return folders
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
 	"github.com/paddock-sandbox/paddock/internal/control"
+	"github.com/paddock-sandbox/paddock/internal/isolation/enclosed"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
@@ -98,8 +99,8 @@ func (r *running) ReadBack() ([]control.Finding, error) {
 		control.Privileges: says + "not privileged, no-new-privileges, and for process 1 only " + strings.Join(r.settings.capabilities, " ") + "; the guest tells of " + privileges,
 	}
 	for name, set := range map[control.Name]string{
-		control.Memory: fmt.Sprintf("Memory %d with no swap, of which %d MiB are for process 1", c.Memory, ownMemory>>20),
-		control.Pids:   fmt.Sprintf("PidsLimit %d, of which %d are process 1's", c.PidsLimit, ownThreads),
+		control.Memory: fmt.Sprintf("Memory %d with no swap, of which %d MiB are for process 1", c.Memory, enclosed.OwnMemory>>20),
+		control.Pids:   fmt.Sprintf("PidsLimit %d, of which %d are process 1's", c.PidsLimit, enclosed.OwnThreads),
 		control.CPUs:   fmt.Sprint("CpuQuota ", c.CPUQuota),
 	} {
 		if r.Enforces(name) {

@@ -12,27 +12,12 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
+	"github.com/paddock-sandbox/paddock/internal/isolation/enclosed"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
 // label marks all that Paddock makes on an engine.
 const label = "paddock"
-
-// Process 1 is within the container's limits, so they are larger by its share.
-const (
-	ownMemory  = 64 << 20
-	ownThreads = channel.MostRulings + 32
-)
-
-func withOwnShare(limits policy.Limits) policy.Limits {
-	if limits.Memory != 0 {
-		limits.Memory += ownMemory
-	}
-	if limits.Pids != 0 {
-		limits.Pids += ownThreads
-	}
-	return limits
-}
 
 // ownCapabilities are process 1's: to own and read the commands' files, to become their user and
 // take their capabilities, to signal and trace them, and to divert their connections. They include isolation.RootCapabilities.
@@ -79,7 +64,7 @@ func (s settings) runArgs(e engine, image string, more ...string) []string {
 		"--log-driver=none",
 		"--network=none", "--ipc=private", "--cgroupns=private", "--sysctl=net.ipv4.ip_unprivileged_port_start=0",
 		"--security-opt=no-new-privileges", "--cap-drop=ALL", "--read-only=" + strconv.FormatBool(!s.writableRoot),
-		fmt.Sprint("--shm-size=", cmp.Or(max(s.limits.Memory-ownMemory, 0), math.MaxInt64>>20)),
+		fmt.Sprint("--shm-size=", cmp.Or(max(s.limits.Memory-enclosed.OwnMemory, 0), math.MaxInt64>>20)),
 		fmt.Sprint("--pids-limit=", cmp.Or(s.limits.Pids, -1)),
 	}
 	if e.Podman {

@@ -1,4 +1,4 @@
-package docker
+package enclosed
 
 import (
 	"cmp"
@@ -12,14 +12,13 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
 	"github.com/paddock-sandbox/paddock/internal/control"
-	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/guest"
 	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
-// meter measures the commands from within the cgroup that we share with them.
-type meter struct {
+// Meter measures the commands from within the cgroup that we share with them.
+type Meter struct {
 	*limits.KernelMeter
 	// disk is nil without a limit.
 	disk *limits.Disk
@@ -27,17 +26,20 @@ type meter struct {
 	before limits.Usage
 }
 
-func newMeter(asked policy.Limits) *meter {
+// NewMeter takes the limits without process 1's share.
+func NewMeter(asked policy.Limits) *Meter {
 	// Each processor in use would take one of the threads that are reserved.
 	runtime.GOMAXPROCS(min(runtime.NumCPU(), 4))
-	return &meter{KernelMeter: &limits.KernelMeter{Limits: asked, Group: cgroup.Around(withOwnShare(asked))}}
+	return &Meter{KernelMeter: &limits.KernelMeter{Limits: asked, Group: cgroup.Around(WithOwnShare(asked))}}
 }
 
-func (m *meter) enforced() []control.Name {
+// Enforced lists the limits that the cgroup holds.
+func (m *Meter) Enforced() []control.Name {
 	return slices.DeleteFunc(control.Limits(), func(name control.Name) bool { return !m.Enforces(name) })
 }
 
-func (m *meter) confine(c *guest.Confinement) {
+// Confine fits a confinement to that cgroup.
+func (m *Meter) Confine(c *guest.Confinement) {
 	c.SharesMemoryLimit = true
 	if m.Enforces(control.Pids) {
 		// It would count the processes of every sandbox on the engine.
@@ -45,20 +47,20 @@ func (m *meter) confine(c *guest.Confinement) {
 	}
 }
 
-// reserveThreads takes our share of the process limit at once. Go keeps a thread that it has made, and
+// ReserveThreads takes our share of the process limit at once. Go keeps a thread that it has made, and
 // dies if it cannot make one, as during a fork bomb.
-func (m *meter) reserveThreads() (done <-chan struct{}) {
+func (m *Meter) ReserveThreads() (done <-chan struct{}) {
 	release := make(chan struct{})
 	go func() {
 		defer close(release)
 		for m.Enforces(control.Pids) {
 			threads, err := strconv.Atoi(readStatus("self")["Threads"])
-			if err != nil || threads >= ownThreads {
+			if err != nil || threads >= OwnThreads {
 				return
 			}
 			var held sync.WaitGroup
 			// Go makes some more by itself, so the last steps are small.
-			for range max(1, (ownThreads-threads)*3/4) {
+			for range max(1, (OwnThreads-threads)*3/4) {
 				held.Add(1)
 				go func() {
 					runtime.LockOSThread()
@@ -73,32 +75,17 @@ func (m *meter) reserveThreads() (done <-chan struct{}) {
 	return release
 }
 
-// watchDisk takes what is there for the baseline.
-func (m *meter) watchDisk(l layout, writableRoot bool) {
-	if m.Limits.Disk == 0 {
-		return
+// WatchDisk takes what is in some folders for the baseline.
+func (m *Meter) WatchDisk(list func() []string) {
+	if m.Limits.Disk != 0 {
+		m.disk = limits.NewDiskOf(list)
 	}
-	m.disk = limits.NewDiskOf(func() (folders []string) {
-		if writableRoot {
-			for _, name := range files.List("/") {
-				if !slices.Contains([]string{"proc", "sys", "dev"}, name) {
-					folders = append(folders, "/"+name)
-				}
-			}
-			return folders
-		}
-		for _, p := range l.Places {
-			if p.Use != readOnly && !files.WithinAny(folders, string(p.Target)) {
-				folders = append(folders, string(p.Target))
-			}
-		}
-		return folders
-	})
 }
 
-func (m *meter) start() { m.before = m.commandsUse() }
+// Start ends the set-up, whose use does not count.
+func (m *Meter) Start() { m.before = m.commandsUse() }
 
-func (m *meter) commandsUse() limits.Usage {
+func (m *Meter) commandsUse() limits.Usage {
 	usage := m.KernelMeter.Read()
 	var own unix.Rusage
 	_ = unix.Getrusage(unix.RUSAGE_SELF, &own)
@@ -106,7 +93,8 @@ func (m *meter) commandsUse() limits.Usage {
 	return usage
 }
 
-func (m *meter) Read() limits.Usage {
+// Read implements limits.Meter.
+func (m *Meter) Read() limits.Usage {
 	usage := m.commandsUse()
 	usage.CPUTime, usage.DiskIO = max(usage.CPUTime-m.before.CPUTime, 0), max(usage.DiskIO-m.before.DiskIO, 0)
 	if m.disk != nil && m.disk.Reached(m.Limits.Disk, m.Unlinked) {
@@ -115,7 +103,8 @@ func (m *meter) Read() limits.Usage {
 	return usage
 }
 
-func (m *meter) Gauge() limits.Usage {
+// Gauge implements limits.Meter.
+func (m *Meter) Gauge() limits.Usage {
 	usage := m.KernelMeter.Gauge()
 	if usage.CPUTime = cmp.Or(m.Read().CPUTime, usage.CPUTime); m.disk != nil {
 		usage.Disk = m.disk.Used()
