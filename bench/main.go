@@ -51,9 +51,9 @@ func (b *bench) run(names []string) (err error) {
 	parts := map[string]func() error{
 		"start": b.start, "exec": b.exec, "memory": b.memory, "review": b.review, "build": b.build, "network": b.network,
 		"image": b.image, "gvisor": b.gvisor, "microvm": b.microvm, "docker": b.docker, "process": b.process, "wasm": b.wasm,
-		"serve": b.serve, "cell": b.cell, "idle": b.idle, "cycles": b.cycles, "console": b.console,
+		"serve": b.serve, "cell": b.cell, "idle": b.idle, "cycles": b.cycles, "console": b.console, "cluster": b.cluster,
 	}
-	all := strings.Fields("start exec memory review build network image gvisor microvm docker process wasm serve cell idle cycles console")
+	all := strings.Fields("start exec memory review build network image gvisor microvm docker process wasm serve cell idle cycles console cluster")
 	for _, name := range names {
 		if parts[name] == nil {
 			return fmt.Errorf("%q is not one of %s", name, strings.Join(all, ", "))
@@ -170,6 +170,15 @@ func medians(series [][]time.Duration) []time.Duration {
 func (b *bench) row(measure string, ours time.Duration, peer string, theirs time.Duration, target float64) {
 	ratio := float64(ours) / float64(theirs)
 	fmt.Printf("| %s | %s | %s: %s | %.2f | %s |\n", measure, milliseconds(ours), peer, milliseconds(theirs), ratio, b.judge(ratio, target, ""))
+}
+
+// quicker is judge for a ratio that must be large.
+func (b *bench) quicker(ours, theirs time.Duration, wanted float64) string {
+	if float64(theirs)/float64(ours) < wanted {
+		b.missed = true
+		return fmt.Sprint(wanted, ", **missed**")
+	}
+	return fmt.Sprint(wanted)
 }
 
 func (b *bench) judge(value, target float64, unit string) string {

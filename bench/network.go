@@ -28,19 +28,28 @@ const (
 	rawPort               = "7000"
 )
 
-func (b *bench) network() error {
+// again runs a part anew, in a network namespace of its own.
+func (b *bench) again(part string) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
+	args := []string{"--net", self, "-paddock", b.paddock, "-rounds", fmt.Sprint(b.rounds), part}
+	if os.Geteuid() != 0 {
+		args = append([]string{"--map-root-user"}, args...)
+	}
+	command := exec.Command("unshare", args...)
+	command.Env, command.Stdout, command.Stderr = append(os.Environ(), isolatedVariable+"=1"), os.Stdout, os.Stderr
+	return command.Run()
+}
+
+func (b *bench) network() error {
 	if os.Getenv(isolatedVariable) == "" {
-		args := []string{"--net", self, "-paddock", b.paddock, "-rounds", fmt.Sprint(b.rounds), "network"}
-		if os.Geteuid() != 0 {
-			args = append([]string{"--map-root-user"}, args...)
-		}
-		command := exec.Command("unshare", args...)
-		command.Env, command.Stdout, command.Stderr = append(os.Environ(), isolatedVariable+"=1"), os.Stdout, os.Stderr
-		return command.Run()
+		return b.again("network")
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
 	}
 	if err := b.startServers(); err != nil {
 		return err

@@ -45,11 +45,8 @@ func (b *bench) serve() error {
 		return err
 	}
 	for i, measure := range []string{"From a pool", "From a pool, in an image", "From cold", "From cold, in an image"} {
-		ours, wanted := times[2+i], []float64{40, 15}[i/2]
-		verdict := fmt.Sprint(wanted)
-		if float64(times[0])/float64(ours) < wanted {
-			verdict, b.missed = verdict+", **missed**", true
-		}
+		ours := times[2+i]
+		verdict := b.quicker(ours, times[0], []float64{40, 15}[i/2])
 		fmt.Printf("| %s | %s | `docker run`: %s; with no network: %s | %.0f and %.0f times quicker | %s |\n",
 			measure, milliseconds(ours), milliseconds(times[0]), milliseconds(times[1]), float64(times[0])/float64(ours), float64(times[1])/float64(ours), verdict)
 	}

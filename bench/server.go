@@ -83,7 +83,11 @@ func (s *server) send(route string, body []byte, headers ...string) ([]byte, err
 
 func (s *server) metric(series string) float64 {
 	all, _ := s.send("GET /metrics", nil, "X-API-Key", s.firstKey)
-	_, rest, _ := strings.Cut(string(all), "\n"+series+" ")
+	return valueOf(all, series)
+}
+
+func valueOf(metrics []byte, series string) float64 {
+	_, rest, _ := strings.Cut(string(metrics), "\n"+series+" ")
 	typed, _, _ := strings.Cut(rest, "\n")
 	value, _ := strconv.ParseFloat(typed, 64)
 	return value

@@ -90,7 +90,7 @@ func build() (err error) {
 	if err := cmp.Or(os.Mkdir(sharedFolder(), 0o755), os.Chmod(sharedFolder(), 0o755)); err != nil {
 		return err
 	}
-	command := exec.Command("go", "build", "-o", binFolder+"/", "../cmd/...", "./probe")
+	command := exec.Command("go", "build", "-o", binFolder+"/", "../cmd/paddock", "../cmd/paddock-companion", "../cmd/paddock-server", "./probe")
 	command.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)

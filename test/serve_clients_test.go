@@ -12,19 +12,26 @@ import (
 
 // These tests drive the published SDKs, whose own tests are in testdata/clients.
 
-// serveClients starts a server whose sandboxes can reach ok.test, other.test and the lab's package index.
-func (l *lab) serveClients(flags ...string) *served {
+// serveForClients lays out the clients' tests, and serves ok.test, other.test and a package index.
+func (l *lab) serveForClients() *mock {
 	l.point("other.test", otherAddress)
 	index := l.packageIndex()
-	l.web("", func(w http.ResponseWriter, r *http.Request) {
+	pages := func(w http.ResponseWriter, r *http.Request) {
 		if r.Host == "index.test" {
 			index.ServeHTTP(w, r)
 		} else {
 			fmt.Fprint(w, "hello from ", r.Host)
 		}
-	})
+	}
+	l.web(otherAddress, pages)
 	l.must(os.CopyFS(filepath.Join(l.base, "clients"), os.DirFS("testdata/clients")))
 	l.must(os.Symlink(filepath.Join(l.client("node"), "node_modules"), filepath.Join(l.base, "node_modules")))
+	return l.web(publicAddress, pages)
+}
+
+// serveClients starts a server whose sandboxes can reach those.
+func (l *lab) serveClients(flags ...string) *served {
+	l.serveForClients()
 	return l.serve(slices.Concat(flags, indexFlags, []string{"--allow", "ok.test", "--allow", "other.test"})...)
 }
 
@@ -64,14 +71,18 @@ func TestThePythonSDKWorksInAnImage(t *testing.T) {
 	})
 }
 
+// node runs the tests that a flag picks, and looks for a line of their summary.
+func (s *served) node(flag, want string) {
+	s.Helper()
+	r := s.drive(nil, need(s.T, "node"), "--test-reporter=spec", flag, s.base+"/clients/sdk.test.mjs")
+	if r.status != 0 {
+		s.Fatalf("%s\n%s", r.stdout, r.stderr)
+	}
+	r.has("fail 0", want)
+}
+
 func TestTheJavaScriptSDKWorks(t *testing.T) {
-	inLab(t, func(l *lab) {
-		r := l.serveClients(l.withKernels()...).drive(nil, need(l.T, "node"), "--test-reporter=spec", l.base+"/clients/sdk.test.mjs")
-		if r.status != 0 {
-			l.Fatalf("%s\n%s", r.stdout, r.stderr)
-		}
-		r.has("fail 0", "skipped 0")
-	})
+	inLab(t, func(l *lab) { l.serveClients(l.withKernels()...).node("--test-name-pattern=.", "skipped 0") })
 }
 
 func TestOneCommandBuildsTheInterpreter(t *testing.T) {

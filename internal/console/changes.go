@@ -17,7 +17,7 @@ const mostFiles = 20_000
 var comparing = make(chan struct{}, 2)
 
 func listChanges(c call, box Sandbox) error {
-	found, err := c.Changes(c.Context(), box)
+	found, err := c.Changes(box)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (c call) versions(box Sandbox, letter string) (string, Versions, error) {
 	if path.UnmarshalText([]byte(c.URL.Query().Get("path"))) != nil || path == "" {
 		return "", Versions{}, fleet.Invalid("path is one from the list of changes")
 	}
-	v, err := c.Versions(c.Context(), box, string(path), letter)
+	v, err := c.Versions(box, string(path), letter)
 	return string(path), v, err
 }
 

@@ -47,7 +47,7 @@ func Command(args []string) error {
 	}
 	token, viewer := tenant.RandomHex(20), &local{manager: manager}
 	handler := New(Config{Manager: manager, Names: NamesOf(request.Address, request.Domain), Fail: fail, Realm: "token",
-		Enter: func(_ http.ResponseWriter, given string) (Viewer, func(), error) {
+		Enter: func(_ http.ResponseWriter, _ *http.Request, given string) (Viewer, func(), error) {
 			if subtle.ConstantTimeCompare([]byte(given), []byte(token)) != 1 {
 				return nil, nil, fleet.Refuse(http.StatusUnauthorized, "the token is missing or out of date; open the link that `paddock console` printed")
 			}

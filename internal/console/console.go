@@ -41,7 +41,7 @@ type Config struct {
 	// Realm is "token" or "key", and tells the page what to ask for.
 	Realm string
 	// Enter gives the viewer that a token stands for. leave is called at the end of the request.
-	Enter func(w http.ResponseWriter, token string) (viewer Viewer, leave func(), err error)
+	Enter func(w http.ResponseWriter, r *http.Request, token string) (viewer Viewer, leave func(), err error)
 	// Fail replies with an error.
 	Fail func(http.ResponseWriter, error)
 }
@@ -139,7 +139,7 @@ func (c *console) withToken(handle func(call) error) http.HandlerFunc {
 			return
 		}
 		w.Header().Set("WWW-Authenticate", `Bearer realm="`+c.Realm+`"`)
-		viewer, leave, err := c.Enter(w, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+		viewer, leave, err := c.Enter(w, r, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
 		if err == nil {
 			defer leave()
 			err = handle(call{w, r, viewer})

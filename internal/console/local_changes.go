@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -20,7 +19,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
-func (l *local) Changes(_ context.Context, box Sandbox) (Changes, error) {
+func (l *local) Changes(box Sandbox) (Changes, error) {
 	record, err := l.find(box.ID)
 	switch {
 	case box.Project == "":
@@ -89,7 +88,7 @@ func exactly(kept *changes.Kept, names ...text.Raw) changes.Filter {
 	return f
 }
 
-func (l *local) Versions(_ context.Context, box Sandbox, path, letter string) (Versions, error) {
+func (l *local) Versions(box Sandbox, path, letter string) (Versions, error) {
 	record, err := l.find(box.ID)
 	if err != nil {
 		return Versions{}, fleet.NotFound("change", path)

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"context"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/approval"
@@ -20,9 +19,9 @@ type Viewer interface {
 	// Requests also names the sandboxes that could not be asked.
 	Requests() (waiting []Request, silent []string)
 	Answer(id string, answer approval.Answer) error
-	Changes(context.Context, Sandbox) (Changes, error)
+	Changes(Sandbox) (Changes, error)
 	// Versions gives both sides of a change. Without a letter it is for a preview, which needs only the new one.
-	Versions(ctx context.Context, box Sandbox, path, letter string) (Versions, error)
+	Versions(box Sandbox, path, letter string) (Versions, error)
 }
 
 // Person is who looks.

@@ -118,7 +118,12 @@ func (t *Tenant) boot(ctx context.Context, terms *terms, name string, origin Ori
 	var box *sandbox.Sandbox
 	select {
 	case f.booting <- struct{}{}:
-		box, err = f.Manager.Create(sandbox.Options{Policy: p, Name: name, Command: []string{"serve", origin.Template}, Bare: &sandbox.Bare{Client: "key " + terms.key.Name}})
+		options := sandbox.Options{Policy: p, Name: name, Command: []string{"serve", origin.Template}, Bare: &sandbox.Bare{Client: "key " + terms.key.Name}}
+		if f.Single != nil {
+			// Then its requests and its record have ids that no other Pod's can have.
+			options.ID, options.Name = name, ""
+		}
+		box, err = f.Manager.Create(options)
 		<-f.booting
 	case <-ctx.Done():
 		err = ctx.Err()

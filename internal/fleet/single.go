@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/interpreter"
 	"github.com/paddock-sandbox/paddock/internal/policy"
@@ -65,4 +66,21 @@ func (f *Fleet) EndSingle(cause state.Cause) {
 	for _, box := range f.Boxes() {
 		box.end(cause)
 	}
+}
+
+// Settled is History that waits for an end which is under way, so that a Cause means that the receipt is there. It gives nothing for an unknown id.
+func (t *Tenant) Settled(id string) State {
+	if box, err := t.Box(id); err == nil {
+		box.mutex.Lock()
+		s, r := box.state, box.run
+		box.mutex.Unlock()
+		if s.Cause == "" && !r.IsGone() {
+			return s
+		}
+		for t.fleet.Find(id) != nil {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	s, _ := t.History(id)
+	return s
 }

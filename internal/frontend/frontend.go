@@ -95,7 +95,7 @@ func Listen(l tenant.Listening, secret string) (*Endpoint, error) {
 	at := listener.Addr().(*net.TCPAddr)
 	if !at.IP.IsLoopback() && secret != "" && len(secret) < shortest {
 		return nil, errors.Join(fmt.Errorf("beyond loopback, %s needs %d characters or more", tenant.KeyVariable, shortest), listener.Close())
-	} else if !at.IP.IsLoopback() && e.tls == nil {
+	} else if !at.IP.IsLoopback() && e.tls == nil && !l.BehindProxy {
 		Say("other machines can reach this, and keys travel in the clear; add --tls-cert and --tls-key, or a proxy that speaks TLS")
 	}
 	if at.IP.IsUnspecified() {

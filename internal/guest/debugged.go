@@ -35,11 +35,28 @@ func (g *Guest) gateBeforeExec(l *listener, call *notification, name string, pro
 	if exec.Unread = !whole; exec.Unread && !l.stillWaits(call) {
 		return
 	}
+	g.ruleBeforeExec(l, call, exec)
+}
+
+func (g *Guest) ruleBeforeExec(l *listener, call *notification, exec channel.Exec) {
 	if ruling := g.rulings.obtain(exec); ruling.Allow {
 		l.proceed(call)
 	} else {
-		tell(process, ruling.Message)
+		tell(exec.PID, ruling.Message)
 		l.fail(call, unix.EACCES)
+	}
+}
+
+// foretell has a command's first exec judged by what the supervisor asked for, since until then it shares our memory.
+// The result is to be called after the exec.
+func (g *Guest) foretell(pid int, program string, command channel.Command) (done func()) {
+	exec := channel.Exec{Task: channel.Task{PID: pid, Program: text.Raw(files.Resolve(program)), Args: command.Args, Dir: command.Dir}}
+	exec.Parent, exec.Born = readStat(pid)
+	g.foretold.Store(pid, exec)
+	return func() {
+		if _, failed := g.foretold.LoadAndDelete(pid); !failed && g.confinement.SharesMemoryLimit {
+			_ = files.Set(procPath(pid, "oom_score_adj"), "1000")
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
@@ -50,6 +51,10 @@ func (g *Guest) gate(l *listener, call *notification, name string) {
 		return
 	}
 	defer g.rulings.takeTurn()()
+	if exec, isOurs := g.foretold.LoadAndDelete(thread); isOurs {
+		g.ruleBeforeExec(l, call, exec.(channel.Exec))
+		return
+	}
 	// Only the thread that seizes may trace.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

@@ -31,6 +31,8 @@ type Confinement struct {
 	NoNamespaces bool
 	// SharesMemoryLimit says that process 1 is within the commands' limit, and must be the last to be killed for it.
 	SharesMemoryLimit bool
+	// Powerless says that process 1 has no capability, and so cannot trace what is not dumpable, as its own memory is.
+	Powerless bool
 	// Linger is how long commands go on when the supervisor has hung up.
 	Linger time.Duration
 	// Cgroups are open files that move whoever writes "0" to them into the limited cgroups. They travel beside a message.
@@ -51,6 +53,8 @@ type Guest struct {
 	rulings *rulings
 	// follower is set on gVisor only.
 	follower *follower
+	// foretold has, by process, what a Powerless guest is about to run.
+	foretold sync.Map
 	// running counts the commands that Serve waits for.
 	running sync.WaitGroup
 
@@ -70,7 +74,7 @@ func New(confinement Confinement) (*Guest, error) {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, os.NewSyscallError("prctl", err)
 	}
-	confinement.Filter.Trace = confinement.Gate.Trace
+	confinement.Filter.Trace, confinement.Filter.KeepDumpable = confinement.Gate.Trace, confinement.Powerless
 	g := newGuest(confinement, seccomp.Build(confinement.Filter))
 	if confinement.keeper != nil {
 		g.filter = append(confinement.keeper.Filter(), g.filter...)

@@ -134,6 +134,9 @@ func (g *Guest) spawn(command channel.Command, program string, args, env []strin
 	c.plan.Exec(program, args, env)
 
 	p := &process{pid: c.PID, stdio: stdio, family: c.family, exit: c.exit}
+	if g.confinement.Powerless {
+		defer g.foretell(c.PID, program, command)()
+	}
 	if err := c.Run(func(file *os.File) { p.family.namespace = file }, stdio.fds[:]...); err != nil {
 		stdio.abandon()
 		p.release()

@@ -31,8 +31,8 @@ var errGuessedWrong = errors.New("the project has other files to hide than it ha
 type Options struct {
 	Place
 	Policy policy.Policy
-	// Name is optional.
-	Name string
+	// Name is optional, and so is an ID in the place of a random one.
+	Name, ID string
 	// Command is what `ls` shows.
 	Command []string
 	// Agent is nil for a run without a profile.
@@ -72,7 +72,11 @@ func (m *Manager) Create(o Options) (*Sandbox, error) {
 	}
 	o.Policy = withKeysHidden(o.Policy)
 	search := &workspace.Search{Project: o.Project, Cache: m.Store.Project(o.Project).SearchCache()}
-	claim, err := m.Store.Create()
+	create := m.Store.Create
+	if o.ID != "" {
+		create = func() (*state.Claim, error) { return m.Store.CreateAs(o.ID) }
+	}
+	claim, err := create()
 	if err != nil {
 		o.image.Close()
 		return nil, err

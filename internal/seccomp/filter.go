@@ -32,6 +32,8 @@ type Options struct {
 	Owners uint32
 	// FeignUsers has each change of user or group do the same.
 	FeignUsers bool
+	// KeepDumpable has a request to be undumpable do the same.
+	KeepDumpable bool
 }
 
 type call struct {
@@ -110,6 +112,9 @@ func build(options Options, goarch string) Program {
 		plain = slices.Concat(plain, lookupAll(nesting))
 	}
 	special := checks(options)
+	if options.KeepDumpable {
+		special = append(special, check{"prctl", Program{loadArg(0), jump(unix.BPF_JEQ, unix.PR_SET_DUMPABLE, 0, 1), fail(0)[0], allow()}})
+	}
 	program := Program{load(abiOffset)}
 	for _, abi := range abis(goarch) {
 		section := buildSection(abi, plain, special)

@@ -2,7 +2,6 @@ package serve
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -13,35 +12,34 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/console"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/fleet"
-	"github.com/paddock-sandbox/paddock/internal/frontend"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
 // newConsole takes a tenant's key for its token.
-func (s *server) newConsole(names []string) http.Handler {
+func (s *front) newConsole(names []string) http.Handler {
 	return console.New(console.Config{
-		Manager: s.fleet.Manager, Names: names, Fail: s.fail, Realm: "key",
-		Enter: func(w http.ResponseWriter, key string) (console.Viewer, func(), error) {
-			t, leave, err := s.admit(w, key)
-			return viewer{s.fleet, t}, leave, err
+		Manager: s.manager, Names: console.NamesOf(names...), Fail: s.fail, Realm: "key",
+		Enter: func(w http.ResponseWriter, r *http.Request, key string) (console.Viewer, func(), error) {
+			account, leave, err := s.admit(w, key)
+			return viewer{r.Context(), account}, leave, err
 		},
 	})
 }
 
-// viewer is a tenant in the console. A sandbox stands for its latest boot, and ID~RUN for an earlier one.
+// viewer is a tenant in the console, for one request. A sandbox stands for its latest boot, and ID~RUN for an earlier one.
 type viewer struct {
-	fleet  *fleet.Fleet
-	tenant *fleet.Tenant
+	ctx     context.Context
+	account Account
 }
 
 func (v viewer) Person() console.Person {
-	key := v.tenant.Key()
+	key := v.account.Key()
 	return console.Person{Name: key.Name, Tenant: true, Approves: key.Approves}
 }
 
 func (v viewer) Sandboxes() (all []console.Sandbox) {
-	for _, state := range v.tenant.Histories() {
+	for _, state := range v.account.Histories() {
 		if len(state.Runs) > 0 {
 			all = append(all, v.row(state))
 		}
@@ -55,7 +53,7 @@ func (v viewer) row(state fleet.State) console.Sandbox {
 	if state.Alias != "" {
 		box.Command = state.Alias
 	}
-	folders := v.fleet.RecordFolders(state.Runs[len(state.Runs)-1])
+	folders := v.account.RecordFolders(state.Runs[len(state.Runs)-1])
 	if box.Evidence.Folder = folders[0]; state.Cause != "" {
 		box.State, box.Cause, box.Ended, box.Evidence.Folder = console.Ended, string(state.Cause), state.End, folders[1]
 	} else if state.Paused != nil {
@@ -68,7 +66,7 @@ func (v viewer) row(state fleet.State) console.Sandbox {
 
 func (v viewer) Sandbox(id string) (console.Sandbox, error) {
 	name, run, isEarlier := strings.Cut(id, "~")
-	state, err := v.tenant.History(name)
+	state, err := v.account.Recall(v.ctx, name)
 	if err != nil || len(state.Runs) == 0 || isEarlier && !slices.Contains(state.Runs[:len(state.Runs)-1], run) {
 		return console.Sandbox{}, fleet.NotFound("sandbox", id)
 	}
@@ -83,7 +81,7 @@ func (v viewer) Sandbox(id string) (console.Sandbox, error) {
 	}
 	box.Evidence = sandbox.Evidence{Name: name, ID: run}
 	// In the order in which it moves.
-	for _, folder := range v.fleet.RecordFolders(run) {
+	for _, folder := range v.account.RecordFolders(run) {
 		if box.Evidence.Folder = folder; files.Exists(filepath.Join(folder, audit.RecordFile)) {
 			break
 		}
@@ -97,71 +95,34 @@ func (v viewer) Sandbox(id string) (console.Sandbox, error) {
 	return box, nil
 }
 
-func (v viewer) Stop(shown console.Sandbox) error {
-	box, err := v.tenant.Box(shown.ID)
-	if err == nil {
-		box.Kill()
-	}
-	return err
-}
+func (v viewer) Stop(box console.Sandbox) error { return v.account.Kill(v.ctx, box.ID) }
 
 func (v viewer) Requests() (waiting []console.Request, _ []string) {
-	for _, run := range v.tenant.Runs() {
-		for _, request := range run.Waiting() {
-			request.Project = ""
-			waiting = append(waiting, console.Request{Request: request, Box: run.Name})
-		}
+	for _, request := range v.account.Waiting(v.ctx, "") {
+		request.Project = ""
+		waiting = append(waiting, console.Request{Request: request, Box: request.Sandbox})
 	}
 	return waiting, nil
 }
 
 func (v viewer) Answer(id string, answer approval.Answer) error {
-	return answerAs(v.tenant, id, answer, ", in the console")
+	return v.account.Answer(v.ctx, id, answer, true)
 }
 
-func (v viewer) inside(ctx context.Context, id string, work func(context.Context, *fleet.Run) error) error {
-	box, err := v.tenant.Box(id)
-	if err != nil {
-		return err
-	}
-	run, ctx, cancel, err := whileRunning(ctx, box)
-	if err != nil {
-		return err
-	}
-	defer cancel()
-	return work(ctx, run)
-}
-
-func (v viewer) Changes(ctx context.Context, box console.Sandbox) (found console.Changes, err error) {
+func (v viewer) Changes(box console.Sandbox) (found console.Changes, _ error) {
 	if box.State != console.Running {
 		return console.Changes{Unknown: "A served sandbox's files can be seen only while it runs."}, nil
 	}
-	err = v.inside(ctx, box.ID, func(ctx context.Context, run *fleet.Run) error {
-		changes, err := run.ChangesSoFar(ctx)
-		for _, c := range changes {
-			found.Files = append(found.Files, console.File{Path: text.Raw(c.Path), Letter: strings.ToUpper(c.Kind[:1]), Size: c.Size})
-		}
-		return err
-	})
+	changes, err := v.account.Changes(v.ctx, box.ID)
+	for _, c := range changes {
+		found.Files = append(found.Files, console.File{Path: text.Raw(c.Path), Letter: strings.ToUpper(c.Kind[:1]), Size: c.Size})
+	}
 	return found, err
 }
 
-func (v viewer) Versions(ctx context.Context, box console.Sandbox, path, letter string) (console.Versions, error) {
-	versions := console.Versions{OnlyNew: true}
-	if letter == "D" {
-		return versions, nil
+func (v viewer) Versions(box console.Sandbox, path, letter string) (versions console.Versions, err error) {
+	if versions.OnlyNew = true; letter != "D" {
+		versions.New, versions.Missing, err = v.account.Look(v.ctx, box.ID, path)
 	}
-	err := v.inside(ctx, box.ID, func(ctx context.Context, run *fleet.Run) error {
-		stream, _, err := run.Errands().Open(ctx, path, 0)
-		if err != nil {
-			return err
-		}
-		defer stream.Close()
-		if versions.New, err = io.ReadAll(io.LimitReader(stream, console.LargestFile+1)); err != nil {
-			return err
-		}
-		versions.Missing = len(versions.New) > console.LargestFile
-		return frontend.Vet(run.Sandbox, path, versions.New)
-	})
 	return versions, err
 }

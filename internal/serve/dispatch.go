@@ -19,8 +19,12 @@ const (
 	interpreterPort = 49999
 )
 
-// ServeHTTP tells a sandbox's traffic from the control plane's.
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.dispatch(w, r, func(w *recorder, id string, port uint16) { s.serveSandbox(w, r, s.fleet.Find(id), port) }, s.serveSigned)
+}
+
+// dispatch tells a sandbox's traffic, and a signed URL that names no sandbox, from the control plane's.
+func (s *front) dispatch(w http.ResponseWriter, r *http.Request, named func(w *recorder, id string, port uint16), signed func(*recorder, *http.Request)) {
 	s.busy.Add(1)
 	reply, began := &recorder{ResponseWriter: w, route: "unknown"}, time.Now()
 	defer func() {
@@ -38,9 +42,9 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case forSandbox:
-		s.serveSandbox(reply, r, s.fleet.Find(id), port)
+		named(reply, id, port)
 	case r.URL.Path == "/files":
-		s.serveSigned(reply, r)
+		signed(reply, r)
 	default:
 		_, reply.route = s.control.Handler(r)
 		s.control.ServeHTTP(reply, r)
@@ -48,7 +52,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // addressee reads PORT-ID.DOMAIN, or else the two headers. The name comes first, so that a page of one sandbox cannot speak to another as itself.
-func (s *server) addressee(r *http.Request) (id string, port uint16, found bool) {
+func (s *front) addressee(r *http.Request) (id string, port uint16, found bool) {
 	label, rest, _ := strings.Cut(strings.ToLower(withoutPort(r.Host)), ".")
 	digits, id, _ := strings.Cut(label, "-")
 	number, err := strconv.ParseUint(digits, 10, 16)

@@ -57,8 +57,10 @@ func (s *server) serveSigned(w *recorder, r *http.Request) {
 		}
 	}
 	w.route = "/files"
-	s.fail(w, fleet.Refuse(http.StatusUnauthorized, "the signature is missing, wrong or expired, or its sandbox has ended"))
+	s.fail(w, errUnsigned)
 }
+
+var errUnsigned = fleet.Refuse(http.StatusUnauthorized, "the signature is missing, wrong or expired, or its sandbox has ended")
 
 func download(w http.ResponseWriter, r *http.Request) error {
 	// The console is at this origin, and takes scripts from it.

@@ -70,7 +70,7 @@ func listOf(query url.Values, name string) []string {
 	return strings.FieldsFunc(strings.Join(query[name], ","), func(c rune) bool { return c == ',' })
 }
 
-func (s *server) list(c call) error {
+func list(c call) error {
 	query := c.URL.Query()
 	filter, err := metadataFilter(query.Get("metadata"))
 	if err != nil {
@@ -86,8 +86,12 @@ func (s *server) list(c call) error {
 	if typed := query.Get("startedAfter"); typed != "" && after.UnmarshalText([]byte(typed)) != nil {
 		return fleet.Invalid("startedAfter is a time such as 2026-01-31T12:00:00Z")
 	}
+	states, err := c.account.Alive(c.Context())
+	if err != nil {
+		return err
+	}
 	var rows []row
-	for _, state := range c.tenant.Boxes() {
+	for _, state := range states {
 		fits := (len(phases) == 0 || slices.Contains(phases, phaseOf(state))) && !state.Started.Before(after) &&
 			(template == "" || template == state.Template || strings.EqualFold(template, state.Alias))
 		for key, wanted := range filter {

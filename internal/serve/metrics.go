@@ -16,14 +16,15 @@ import (
 
 // metrics are labelled only with the operator's words and our own, so that no client can multiply them.
 type metrics struct {
-	server                      *server
+	most                        int
+	census                      func() map[string]fleet.Census
 	handler                     http.Handler
 	requests, endings           *prometheus.CounterVec
 	creating, answering         *prometheus.HistogramVec
 	sandboxes, stored, capacity *prometheus.Desc
 }
 
-func newMetrics(s *server) *metrics {
+func newMetrics(most int, census func() map[string]fleet.Census) *metrics {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
@@ -31,7 +32,7 @@ func newMetrics(s *server) *metrics {
 		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 4, 9)}, labels)
 	}
 	m := &metrics{
-		server:    s,
+		most: most, census: census,
 		requests:  counter("paddock_requests_total", "Requests that have been answered.", "key", "route", "status"),
 		endings:   counter("paddock_sandboxes_ended_total", "Sandboxes that have ended.", "key", "cause"),
 		creating:  histogram("paddock_sandbox_create_seconds", "Time to give a client a sandbox.", "key", "start"),
@@ -56,9 +57,10 @@ func (m *metrics) Collect(to chan<- prometheus.Metric) {
 	gauge := func(what *prometheus.Desc, value int64, labels ...string) {
 		to <- prometheus.MustNewConstMetric(what, prometheus.GaugeValue, float64(value), labels...)
 	}
-	gauge(m.capacity, int64(m.server.fleet.Capacity))
-	for _, t := range m.server.fleet.Tenants() {
-		census, name := t.Census(), t.Key().Name
+	if m.most > 0 {
+		gauge(m.capacity, int64(m.most))
+	}
+	for name, census := range m.census() {
 		gauge(m.stored, census.Stored, name)
 		for state, count := range map[string]int{"running": census.Running, "paused": census.Paused, "warm": census.Warm} {
 			gauge(m.sandboxes, int64(count), name, state)
@@ -84,7 +86,7 @@ func (m *metrics) served(reply *recorder, took time.Duration) {
 
 // serve is for the operator only, since the metrics name every tenant.
 func (m *metrics) serve(c call) error {
-	if c.tenant.Key().Name != tenant.First {
+	if c.account.Key().Name != tenant.First {
 		return fleet.Refuse(http.StatusForbidden, "only the server's first key can read its metrics")
 	}
 	m.handler.ServeHTTP(c.w, c.Request)

@@ -2,7 +2,6 @@ package serve
 
 import (
 	"cmp"
-	"context"
 	_ "embed"
 	"net/http"
 	"os"
@@ -25,31 +24,8 @@ func describeAPI(w http.ResponseWriter, _ *http.Request) error {
 	return nil
 }
 
-func (s *server) health(w http.ResponseWriter, _ *http.Request) error {
-	if s.fleet.Draining() {
-		return fleet.Refuse(http.StatusServiceUnavailable, "the server is shutting down")
-	}
-	return web.Send(w, http.StatusOK, object{"status": "ok"})
-}
-
-// whileRunning gives a context for work in a sandbox, which ends when that stops or takes too long.
-func whileRunning(ctx context.Context, box *fleet.Box) (*fleet.Run, context.Context, context.CancelFunc, error) {
-	run, awake, err := box.Running(ctx, false)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	stop := context.AfterFunc(awake, cancel)
-	return run, ctx, func() { stop(); cancel() }, nil
-}
-
 func listRequests(c call) error {
-	waiting, only := []approval.Request{}, c.URL.Query().Get("sandbox")
-	for _, run := range c.tenant.Runs() {
-		if only == "" || only == run.Name {
-			waiting = append(waiting, run.Waiting()...)
-		}
-	}
+	waiting := append([]approval.Request{}, c.account.Waiting(c.Context(), c.URL.Query().Get("sandbox"))...)
 	slices.SortFunc(waiting, func(a, b approval.Request) int { return a.Asked.Compare(b.Asked) })
 	return web.Send(c.w, http.StatusOK, waiting)
 }
@@ -59,32 +35,11 @@ func answerRequest(c call) error {
 	if err := c.decode(&answer); err != nil {
 		return err
 	}
-	return web.Done(c.w, answerAs(c.tenant, c.PathValue("request"), answer, ""))
-}
-
-// answerAs adds the key, and where it was used, to who answered.
-func answerAs(t *fleet.Tenant, id string, answer approval.Answer, where string) error {
-	key, runs := t.Key(), t.Runs()
-	i := slices.IndexFunc(runs, func(run *fleet.Run) bool {
-		return slices.ContainsFunc(run.Waiting(), func(r approval.Request) bool { return r.ID == id })
-	})
-	switch {
-	case i < 0:
-		return fleet.NotFound("request", id)
-	case answer.Allows() && !key.Approves:
-		return fleet.Refuse(http.StatusForbidden, "this key can only say no; the server's operator answers with `paddock approve`, or gives it --approves")
-	case answer.By != "":
-		answer.By += ", says "
-	}
-	answer.By += "key " + key.Name + where
-	if err := runs[i].Answer(id, answer); err != nil {
-		return fleet.Invalid("%v", err)
-	}
-	return nil
+	return web.Done(c.w, c.account.Answer(c.Context(), c.PathValue("request"), answer, false))
 }
 
 func history(c call) error {
-	state, err := c.tenant.History(c.PathValue("id"))
+	state, err := c.account.Recall(c.Context(), c.PathValue("id"))
 	if err != nil {
 		return err
 	}
@@ -95,17 +50,17 @@ func history(c call) error {
 	return web.Send(c.w, http.StatusOK, described)
 }
 
-func (s *server) record(c call) error {
-	return s.sendEvidence(c, audit.RecordFile, "application/x-ndjson")
+func record(c call) error {
+	return sendEvidence(c, audit.RecordFile, "application/x-ndjson")
 }
 
-func (s *server) receipt(c call) error {
-	return s.sendEvidence(c, audit.ReceiptFile, "application/json")
+func receipt(c call) error {
+	return sendEvidence(c, audit.ReceiptFile, "application/json")
 }
 
 // sendEvidence sends a file of a sandbox's latest run, or of the one that is named, byte for byte.
-func (s *server) sendEvidence(c call, name, kind string) error {
-	state, err := c.tenant.History(c.PathValue("id"))
+func sendEvidence(c call, name, kind string) error {
+	state, err := c.account.Recall(c.Context(), c.PathValue("id"))
 	if err != nil {
 		return err
 	}
@@ -114,7 +69,7 @@ func (s *server) sendEvidence(c call, name, kind string) error {
 		return fleet.NotFound("run", run)
 	}
 	// In the order in which it moves.
-	for _, folder := range s.fleet.RecordFolders(run) {
+	for _, folder := range c.account.RecordFolders(run) {
 		if file, err := os.Open(filepath.Join(folder, name)); err == nil {
 			defer file.Close()
 			c.w.Header().Set("Content-Type", kind)
@@ -122,14 +77,14 @@ func (s *server) sendEvidence(c call, name, kind string) error {
 			return nil
 		}
 	}
-	if _, err := os.Stat(s.fleet.RecordFolders(run)[0]); err == nil {
+	if _, err := os.Stat(c.account.RecordFolders(run)[0]); err == nil {
 		return fleet.Refuse(http.StatusConflict, "a run gets its receipt when it ends; kill the sandbox, or pause it without its memory")
 	}
 	return fleet.NotFound("record of the run", run)
 }
 
-func (s *server) publicKey(c call) error {
-	key, err := audit.LoadOrMakeKey(s.fleet.Manager.Store.SigningKey())
+func (s *front) publicKey(c call) error {
+	key, err := audit.LoadOrMakeKey(s.manager.Store.SigningKey())
 	if err != nil {
 		return err
 	}
@@ -138,13 +93,8 @@ func (s *server) publicKey(c call) error {
 	return nil
 }
 
-func listChanges(c call, box *fleet.Box) error {
-	run, ctx, cancel, err := whileRunning(c.Context(), box)
-	if err != nil {
-		return err
-	}
-	defer cancel()
-	changes, err := run.ChangesSoFar(ctx)
+func listChanges(c call) error {
+	changes, err := c.account.Changes(c.Context(), c.PathValue("id"))
 	if err != nil {
 		return err
 	}

@@ -113,7 +113,7 @@ func statusOfErrno(errno unix.Errno) int {
 }
 
 // explain gives what a client may know of an error. The operator's own paths and settings go to the log, under a number.
-func (s *server) explain(err error) (status int, message string) {
+func (s *front) explain(err error) (status int, message string) {
 	var tooLarge *http.MaxBytesError
 	switch status = statusOf(err); {
 	case errors.As(err, &tooLarge):
@@ -126,7 +126,7 @@ func (s *server) explain(err error) (status int, message string) {
 	return status, "the server failed; its log has the cause, as incident " + incident
 }
 
-func (s *server) fail(w http.ResponseWriter, err error) {
+func (s *front) fail(w http.ResponseWriter, err error) {
 	status, message := s.explain(err)
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")

@@ -21,8 +21,12 @@ type seconds struct {
 }
 
 func (s seconds) or(c call, usual time.Duration) time.Duration {
+	return s.orElse(min(usual, c.tenant.LongestTimeout()))
+}
+
+func (s seconds) orElse(usual time.Duration) time.Duration {
 	if s.Timeout == nil {
-		return min(usual, c.tenant.LongestTimeout())
+		return usual
 	}
 	const most = math.MaxInt64 / int64(time.Second)
 	return time.Duration(max(-1, min(*s.Timeout, most))) * time.Second

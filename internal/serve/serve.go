@@ -3,7 +3,6 @@ package serve
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"log/slog"
 	"net"
@@ -11,10 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/console"
 	"github.com/paddock-sandbox/paddock/internal/fleet"
@@ -23,17 +19,40 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
+// server holds its sandboxes itself.
 type server struct {
-	fleet *fleet.Fleet
-	log   *slog.Logger
-	// domain is what sandboxes' ports are reached below. It may have a port.
-	domain                       string
-	control, daemon, interpreter *http.ServeMux
-	console                      http.Handler
-	metrics                      *metrics
-	creations                    creations
-	// busy counts the requests under way.
-	busy atomic.Int64
+	front
+	fleet               *fleet.Fleet
+	daemon, interpreter *http.ServeMux
+	creations           creations
+}
+
+func openServer(config fleet.Config) (s *server, err error) {
+	s = &server{front: front{log: config.Log, manager: config.Manager}}
+	s.authenticate = func(secret string) (Account, error) {
+		t, err := s.fleet.Authenticate(secret)
+		return held{t, s.fleet}, err
+	}
+	s.metrics = newMetrics(config.Capacity, func() map[string]fleet.Census {
+		all := map[string]fleet.Census{}
+		for _, t := range s.fleet.Tenants() {
+			all[t.Key().Name] = t.Census()
+		}
+		return all
+	})
+	config.Created, config.Ended = s.metrics.created, s.metrics.ended
+	s.fleet, err = fleet.Open(config)
+	return s, err
+}
+
+// Supervisor gives the server in a Pod, and its fleet.
+func Supervisor(config fleet.Config, domain string) (http.Handler, *fleet.Fleet, error) {
+	s, err := openServer(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	s.addRoutes(domain)
+	return s, s.fleet, nil
 }
 
 // Command is paddock-server's subcommand.
@@ -47,9 +66,12 @@ func Command(args []string) error {
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	// A log whose reader has gone must not end the sandboxes.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	s := &server{log: slog.New(slog.NewJSONHandler(os.Stderr, nil))}
-	s.metrics = newMetrics(s)
-	if err := s.openFleet(request, handed); err != nil {
+	config, err := configure(request, handed)
+	if err != nil {
+		return err
+	}
+	s, err := openServer(config)
+	if err != nil {
 		return err
 	}
 	endpoint, err := frontend.Listen(request.Listening, handed.Secret)
@@ -64,9 +86,7 @@ func Command(args []string) error {
 	if err != nil {
 		return err
 	}
-	s.domain = strings.ToLower(cmp.Or(request.Domain, fmt.Sprint("localhost:", endpoint.Addr().(*net.TCPAddr).Port)))
-	s.console = s.newConsole(console.NamesOf(request.Address, s.domain))
-	s.control, s.daemon, s.interpreter = s.controlRoutes(), s.daemonRoutes(), s.interpreterRoutes()
+	s.addRoutes(cmp.Or(request.Domain, fmt.Sprint("localhost:", endpoint.Addr().(*net.TCPAddr).Port)), request.Address)
 	if err := s.fleet.Start(); err != nil {
 		s.log.Error("cannot load all keys", "error", err)
 	}
@@ -76,15 +96,15 @@ func Command(args []string) error {
 	case err = <-stopped:
 	case <-signals:
 	}
-	s.drain(listener, request.Drain, signals)
+	notifySystemd("STOPPING=1")
+	s.fleet.Drain()
+	s.drain(listener, request.Drain, signals, s.fleet.Close)
 	return err
 }
 
-func (s *server) openFleet(request tenant.ServeRequest, handed frontend.Handed) error {
-	manager, err := frontend.OpenManager(request.Program, func(message string) { s.log.Warn(message) })
-	if err != nil {
-		return err
-	}
+func configure(request tenant.ServeRequest, handed frontend.Handed) (fleet.Config, error) {
+	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	manager, err := frontend.OpenManager(request.Program, func(message string) { log.Warn(message) })
 	// With a command or two running, and room for the clients' connections.
 	const descriptorsEach, usualCapacity = 16, 1000
 	var open syscall.Rlimit
@@ -93,11 +113,10 @@ func (s *server) openFleet(request tenant.ServeRequest, handed frontend.Handed) 
 	if request.First.Sandboxes = 1 << 20; len(request.First.Warm) == 0 && request.First.Pool > 0 {
 		request.First.Warm = []string{fleet.BaseTemplate}
 	}
-	s.fleet, err = fleet.Open(fleet.Config{
+	return fleet.Config{
 		Manager: manager, Program: request.Program, First: request.First, Flags: handed.Flags, FirstSecret: handed.Secret,
-		Capacity: capacity, KeepRecords: request.KeepRecords, Log: s.log, Created: s.metrics.created, Ended: s.metrics.ended,
-	})
-	return err
+		Capacity: capacity, KeepRecords: request.KeepRecords, Log: log,
+	}, err
 }
 
 // storeFirstKey gives the first key's secret if that is new.
@@ -140,32 +159,6 @@ func (s *server) greet(url string, hasDomain bool, secret string, isGiven bool) 
 	fmt.Print(lines.String())
 	s.log.Info("listening", "url", url, "capacity", s.fleet.Capacity)
 	notifySystemd("READY=1")
-}
-
-// drain refuses new sandboxes, and serves the others until no request is under way, the time is over, or a further signal comes.
-func (s *server) drain(listener *http.Server, patience time.Duration, signals <-chan os.Signal) {
-	notifySystemd("STOPPING=1")
-	s.fleet.Drain()
-	s.log.Info("draining", "requests", s.busy.Load(), "seconds", patience.Seconds())
-	for over := time.After(patience); s.busy.Load() > 0 && over != nil; {
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-over:
-			over = nil
-		case <-signals:
-			over = nil
-		}
-	}
-	var both sync.WaitGroup
-	both.Go(s.fleet.Close)
-	both.Go(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		defer cancel()
-		_ = listener.Shutdown(ctx)
-		_ = listener.Close()
-	})
-	both.Wait()
-	s.log.Info("stopped")
 }
 
 func notifySystemd(state string) {

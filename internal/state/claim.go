@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"os"
+	"path/filepath"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
 )
@@ -21,18 +22,29 @@ func (s Store) Create() (*Claim, error) {
 	for {
 		id := make([]byte, 4)
 		_, _ = rand.Read(id)
-		claim, err := s.Claim(hex.EncodeToString(id))
-		if err != nil {
-			return nil, err
+		// A server keeps enough records for an id to come twice.
+		if name := hex.EncodeToString(id); !files.Exists(filepath.Join(s.Archives(), name)) {
+			if claim, err := s.CreateAs(name); !errors.Is(err, os.ErrExist) {
+				return claim, err
+			}
 		}
-		if err = os.Mkdir(s.Sandbox(claim.ID), 0o700); err == nil {
-			return claim, nil
-		}
-		if !errors.Is(err, os.ErrExist) {
-			return nil, errors.Join(err, claim.Release())
-		}
-		claim.Abandon()
 	}
+}
+
+// CreateAs is Create with an id of the caller's.
+func (s Store) CreateAs(id string) (*Claim, error) {
+	claim, err := s.Claim(id)
+	if err != nil {
+		return nil, err
+	}
+	switch err = os.Mkdir(s.Sandbox(id), 0o700); {
+	case errors.Is(err, os.ErrExist):
+		claim.Abandon()
+		return nil, err
+	case err != nil:
+		return nil, errors.Join(err, claim.Release())
+	}
+	return claim, nil
 }
 
 // Claim waits for the right to change a sandbox.

@@ -18,6 +18,8 @@ const FlagsVariable = "PADDOCK_HANDED_FLAGS"
 // Listening says where a server listens.
 type Listening struct {
 	Address, Certificate, CertificateKey string
+	// BehindProxy says that TLS is the business of another.
+	BehindProxy bool
 }
 
 // ServeRequest is what was typed for `paddock serve`.

@@ -88,7 +88,8 @@ func (s setup) carryOut() (ready remote.Ready, w remote.Workings, err error) {
 	if ready.Status, err = enclosed.FirstCommandsStatus(nil); err != nil {
 		return ready, w, err
 	}
-	meter.WatchDisk(Writable)
+	// The kubelet gives each container that file, which lies on the node.
+	meter.WatchDisk(func() []string { return append(Writable(), "/dev/termination-log") })
 	meter.Start()
 	return ready, w, nil
 }

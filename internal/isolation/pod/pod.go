@@ -115,7 +115,7 @@ func (p *Pod) Start(spec isolation.Spec) (isolation.Guest, error) {
 		return nil, errors.Join(err, p.conn.Close())
 	}
 	s := setup{Limits: spec.Limits, Confinement: guest.NewConfinement(spec, false)}
-	s.Confinement.Umask, s.Confinement.NoNamespaces = 0o022, true
+	s.Confinement.Umask, s.Confinement.NoNamespaces, s.Confinement.Powerless = 0o022, true, true
 	r := &running{user: p.user}
 	if r.link, err = remote.Connect(p.conn, s, 0); err != nil {
 		return nil, fmt.Errorf("the workload is not confined as it should be, so nothing was run: %w", err)

@@ -90,7 +90,7 @@ test("network rules", async () => {
   await assert.rejects(box.updateNetwork({ allowOut: ["closed.test"], denyOut: [ALL_TRAFFIC] }), /does not let/);
 });
 
-test("pause, snapshots and forks", async () => {
+test("a pause", async () => {
   const box = await Sandbox.create();
   await box.files.write("file", "kept");
   const sleeper = await box.commands.run("sleep 1000", { background: true });
@@ -98,6 +98,12 @@ test("pause, snapshots and forks", async () => {
   assert.deepEqual([await box.pause(), await box.pause(), await box.isRunning()], [true, false, false]);
   await box.connect();
   assert.deepEqual((await box.commands.list()).map((found) => found.pid), [sleeper.pid]);
+});
+
+test("snapshots and forks", async () => {
+  const box = await Sandbox.create();
+  await box.files.write("file", "kept");
+  await (await box.commands.run("sleep 1000", { background: true })).disconnect();
   const { snapshotId } = await box.createSnapshot();
   for (const copy of [await Sandbox.create(snapshotId), ...(await box.fork({ count: 2 }))]) {
     assert.deepEqual([await copy.files.read("file"), await copy.commands.list()], ["kept", []]);

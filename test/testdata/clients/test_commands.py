@@ -61,7 +61,7 @@ def test_kill_and_deadline_end_the_children_too(box):
 
 
 def test_what_a_command_leaves_behind_lives_on(box):
-    assert out(box, "(while sleep 0.1; do echo more; echo >> count; done) & echo started").startswith("started")
+    assert out(box, ": > count; (while sleep 0.1; do echo more; echo >> count; done) & echo started").startswith("started")
     before = int(out(box, "wc -l < count"))
     eventually(lambda: int(out(box, "wc -l < count")) > before + 3)
 
