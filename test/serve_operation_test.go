@@ -41,6 +41,9 @@ func TestEachIsolationServes(t *testing.T) {
 		b := s.create("base", `"network":{"allowOut":["ok.test"],"denyOut":["0.0.0.0/0"]}`, `"timeout":1000`)
 		b.daemon("POST", "/files?path=www/index.html", "the page").is(200)
 		b.exec(`whoami; sudo whoami; pwd; curl -fs http://ok.test/; ! curl -fs http://other.test/; echo kept > /tmp/file`).prints("user", "root", "/home/user", "hello from ok.test/")
+		// What a command leaves behind may go on writing.
+		b.exec(`(until [ -e go ]; do sleep 0.05; done; echo late; echo late >&2; : > wrote) &`).exits(0)
+		b.exec(`sleep 0.3; : > go; timeout 60 sh -c 'until [ -e wrote ]; do sleep 0.05; done'`).exits(0)
 		b.begin("python3 -m http.server -d www 8000")
 		page := func() reply { return b.send("GET", "/", "", "E2b-Sandbox-Id", b.id, "E2b-Sandbox-Port", "8000") }
 		l.eventually(func() bool { return page().body == "the page" }, "the port")

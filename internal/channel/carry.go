@@ -83,6 +83,14 @@ type Interceptor interface {
 	Intercept(io.Writer) io.Writer
 }
 
+// Lasting is an output pipe whose writers must not die when a Mux has stopped carrying it. What they write then is dropped.
+type Lasting struct{ *os.File }
+
+func drain(file *os.File) {
+	_, _ = io.Copy(io.Discard, struct{ io.Reader }{file})
+	_ = file.Close()
+}
+
 func peerPort(file *os.File) (port uint16) {
 	WithDescriptor(file, func(fd int) {
 		switch peer, _ := unix.Getpeername(fd); peer := peer.(type) {
@@ -105,8 +113,16 @@ func (c *muxConversation) attach(local io.ReadWriteCloser) (uint32, error) {
 	if err != nil {
 		return 0, errors.Join(err, file.Close())
 	}
+	var rest *os.File
+	if _, isLasting := local.(Lasting); isLasting {
+		rest, _, _ = pollable(local)
+	}
 	c.mux.change(func() { c.mux.sending++ })
-	sent := func() { c.mux.change(func() { c.mux.sending-- }) }
+	sent := func() {
+		if c.mux.change(func() { c.mux.sending-- }); rest != nil {
+			go drain(rest)
+		}
+	}
 	if interceptor, ok := local.(Interceptor); ok {
 		s.intercept = interceptor.Intercept
 	}

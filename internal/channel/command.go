@@ -40,6 +40,8 @@ type Command struct {
 	Stdio [3]Wire
 	// Terminal is needed if any of Stdio is ToTerminal.
 	Terminal *Terminal `json:",omitempty"`
+	// Lasting says that the host will read its output pipes for as long as anything writes to them.
+	Lasting bool `json:",omitempty"`
 }
 
 // Wire is what a standard stream is connected to.

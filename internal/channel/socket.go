@@ -110,6 +110,9 @@ func rightsOf(streams []io.ReadWriteCloser) ([]byte, error) {
 	}
 	fds := make([]int, len(streams))
 	for i, stream := range streams {
+		if lasting, ok := stream.(Lasting); ok {
+			stream = lasting.File
+		}
 		file, ok := stream.(*os.File)
 		if !ok {
 			return nil, fmt.Errorf("a %T cannot cross a socket", stream)

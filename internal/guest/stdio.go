@@ -39,7 +39,10 @@ func (s *stdio) open(command channel.Command) (err error) {
 	for i, wire := range command.Stdio {
 		switch wire {
 		case channel.ToPipe:
-			s.fds[i], err = s.openPipe(i == 0)
+			if s.fds[i], err = s.openPipe(i == 0); err == nil && i > 0 && command.Lasting {
+				last := &s.hostEnds[len(s.hostEnds)-1]
+				*last = channel.Lasting{File: (*last).(*os.File)}
+			}
 		case channel.ToNothing:
 			s.fds[i], err = s.keep(unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0))
 		case channel.ToTerminal:

@@ -74,7 +74,7 @@ type Feed struct {
 
 // Start runs a command, and gives a feed that has its output from the first byte.
 func Start(box errand.Runner, spec Spec) (*Job, *Feed, error) {
-	command := channel.Command{Args: text.Convert[text.Raw](spec.Args), Env: text.Convert[text.Raw](spec.Env), Dir: text.Raw(spec.Dir)}
+	command := channel.Command{Args: text.Convert[text.Raw](spec.Args), Env: text.Convert[text.Raw](spec.Env), Dir: text.Raw(spec.Dir), Lasting: true}
 	sources := []Source{Stdout, Stderr}
 	switch command.Stdio = [3]channel.Wire{channel.ToNothing, channel.ToPipe, channel.ToPipe}; {
 	case spec.Terminal != nil:
