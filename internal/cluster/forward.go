@@ -103,8 +103,6 @@ func (c *Cluster) send(ctx context.Context, p sandboxPod, m serve.Message) (serv
 	return serve.Reply{Status: response.StatusCode, Body: body}, err
 }
 
-func isRefusal(err error) bool { return errors.As(err, new(*fleet.Error)) }
-
 // explainSilence tells a sandbox that has gone from one that cannot be reached.
 func (c *Cluster) explainSilence(ctx context.Context, id string, cause error) error {
 	// The kubelet takes a moment to tell of a container's end.

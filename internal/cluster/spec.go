@@ -23,7 +23,10 @@ import (
 const fence, workload, supervisor = "fence", "workload", "supervisor"
 
 // The subcommands of paddock-cluster that two of them run.
-const FenceCommand, SupervisorCommand = fence, "supervise"
+const (
+	FenceCommand      = fence
+	SupervisorCommand = "supervise"
+)
 
 // grace is how many seconds a deleted Pod has to hand its record over, even if the keeper changes meanwhile.
 const grace = 60

@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	// Name is the companion's file name. Server is a second companion, since a run may wait for the first, and the servers' libraries load slowly.
-	Name   = "paddock-companion"
+	// Name is the companion's file name.
+	Name = "paddock-companion"
+	// Server is a second companion, since a run may wait for the first, and the servers' libraries load slowly.
 	Server = "paddock-server"
 	// Fix is what to do when one cannot be used.
 	Fix = "install all programs of one release in one folder, as `go install ./cmd/...` does"

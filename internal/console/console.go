@@ -95,27 +95,27 @@ func New(config Config) http.Handler {
 	return c
 }
 
-func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for name, value := range map[string]string{
 		"Content-Security-Policy": dataPolicy, "Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff",
 		"Cross-Origin-Resource-Policy": "same-origin", "Cross-Origin-Opener-Policy": "same-origin", "Origin-Agent-Cluster": "?1",
 	} {
 		w.Header().Set(name, value)
 	}
-	if err := c.checkHost(r.Host); err != nil {
-		c.Fail(w, err)
+	if err := s.checkHost(r.Host); err != nil {
+		s.Fail(w, err)
 		return
 	}
-	c.routes.ServeHTTP(w, r)
+	s.routes.ServeHTTP(w, r)
 }
 
 // checkHost refuses a name that a stranger's DNS may have led here. The port may be a tunnel's.
-func (c *console) checkHost(host string) error {
+func (s *console) checkHost(host string) error {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}
 	host = strings.ToLower(strings.Trim(host, "[]"))
-	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" || host != "" && slices.Contains(c.Names, host) {
+	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" || host != "" && slices.Contains(s.Names, host) {
 		return nil
 	}
 	return fleet.Refuse(http.StatusMisdirectedRequest, "the console does not answer to the name %.100q; use its address, or start it with that name in --domain", host)
@@ -132,20 +132,20 @@ func isFromAnotherOrigin(r *http.Request) bool {
 var errOtherOrigin = fleet.Refuse(http.StatusForbidden, "only the console's own page may ask this; a proxy in front must pass the header Host on unchanged")
 
 // withToken takes no cookie, since a browser sends those to every port of a host, a sandbox's too.
-func (c *console) withToken(handle func(call) error) http.HandlerFunc {
+func (s *console) withToken(handle func(call) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if isFromAnotherOrigin(r) {
-			c.Fail(w, errOtherOrigin)
+			s.Fail(w, errOtherOrigin)
 			return
 		}
-		w.Header().Set("WWW-Authenticate", `Bearer realm="`+c.Realm+`"`)
-		viewer, leave, err := c.Enter(w, r, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+		w.Header().Set("WWW-Authenticate", `Bearer realm="`+s.Realm+`"`)
+		viewer, leave, err := s.Enter(w, r, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
 		if err == nil {
 			defer leave()
 			err = handle(call{w, r, viewer})
 		}
 		if err != nil {
-			c.Fail(w, err)
+			s.Fail(w, err)
 		}
 	}
 }

@@ -19,11 +19,18 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/tenant"
 )
 
-// Port is one that E2B's clients leave to the server. User is the supervisor's.
-const Port, User = 49983, 61001
+// Port is one that E2B's clients leave to the server.
+const Port = 49983
+
+// User is the supervisor's.
+const User = 61001
 
 // The variables of its container: the sandbox's id, and in hex the replicas' public key and the seed of its own.
-const IDVariable, KeyVariable, OwnKeyVariable = "PADDOCK_POD", "PADDOCK_REPLICAS_KEY", "PADDOCK_SUPERVISOR_KEY"
+const (
+	IDVariable     = "PADDOCK_POD"
+	KeyVariable    = "PADDOCK_REPLICAS_KEY"
+	OwnKeyVariable = "PADDOCK_SUPERVISOR_KEY"
+)
 
 // ControlHeader marks a request of the replica's own, or of the sandbox's owner. A replica drops it from any other.
 const ControlHeader = "Paddock-Control"
