@@ -19,13 +19,13 @@ import (
 
 const clusterSecret = "made-up-value-of-the-token"
 
-// clusterValues takes the lab's authority, and further keys.
+// clusterValues takes a RuntimeClass, the lab's authority, and further keys.
 const clusterValues = `
 image: test/paddock:1
 templates: {base: test/python:1, code-interpreter-v1: test/python:1, absent: test/absent:1}
 imagePullPolicy: Never
 envFrom: [{secretRef: {name: tokens}}]
-sandboxes: {runtimeClassName: second, requests: {cpu: 1m, memory: 1Mi}, supervisor: {requests: {cpu: 1m, memory: 1Mi}}}
+sandboxes: {runtimeClassName: %s, requests: {cpu: 1m, memory: 1Mi}, supervisor: {requests: {cpu: 1m, memory: 1Mi}}}
 keys:
   first:
     pool: {base: 3}
@@ -51,13 +51,14 @@ keys:
       timeout = "2m"
       [limits]
       memory = "128M"
+      pids = 64
 %s`
 
 // It is one test, and runs by itself, since a cluster takes half a minute to start and both processors.
 func TestOnACluster(t *testing.T) {
 	slow(t)
 	needRoot(t, "to run a kubelet")
-	if !files.Exists(hostsCache+"/kubernetes.done") || !files.Exists("/sys/fs/cgroup/pids") {
+	if !files.Exists(hostsCache+"/kubernetes.done") || !files.Exists(hostsCache+"/gvisor.done") || !files.Exists("/sys/fs/cgroup/pids") {
 		lacking(t, "needs what .ci/install-cluster gets, and cgroup v1")
 	}
 	if os.Getenv(labVariable) == "" {
@@ -68,21 +69,25 @@ func TestOnACluster(t *testing.T) {
 	web := l.serveForClients()
 	authority, err := os.ReadFile(l.caFile)
 	l.must(err)
-	values := func(more string) string { return fmt.Sprintf(clusterValues, authority, more) }
-	k := newKube(l, values("  leaving: {}\n"))
+	values := func(runtime, more string) string { return fmt.Sprintf(clusterValues, runtime, authority, more) }
+	k := newKube(l, values("second", "  leaving: {}\n"))
 	for _, part := range []struct {
 		name string
 		test func(*kube)
 	}{
 		{"TheSDKsWork", (*kube).testSDKs},
 		{"WhatItLacksIsRefused", (*kube).testRefusals},
-		{"NothingPassesTheGateway", func(k *kube) { k.testFence(web) }},
+		{"NothingPassesTheGateway", func(k *kube) { k.testFence(web, "second") }},
 		{"AnyReplicaTakesAnAnswer", (*kube).testApprovals},
 		{"TheReplicasHaveFewRights", (*kube).testRights},
 		{"AChangedKeyTakesOver", (*kube).testNewSecret},
 		{"APodsEndIsToldAndRecorded", (*kube).testEnds},
 		{"AReplicasDeathLosesNothing", (*kube).testReplicaDeath},
-		{"AnUpgradeKeepsSandboxesAndFiftyClaimsGetFifty", func(k *kube) { k.testUpgradeAndClaims(values("  many: {sandboxes: 60, pool: {base: 40}}\n")) }},
+		{"OnGVisorTheSDKsWork", func(k *kube) { k.testSDKsOnGVisor(values("gvisor", "  leaving: {}\n")) }},
+		{"OnGVisorNothingPassesTheGateway", func(k *kube) { k.testFence(web, "gvisor") }},
+		{"OnGVisorAnyReplicaTakesAnAnswer", (*kube).testApprovals},
+		{"OnGVisorTheFirstProcessHoldsTheLimits", (*kube).testGVisor},
+		{"AnUpgradeKeepsSandboxesAndFiftyClaimsGetFifty", func(k *kube) { k.testUpgradeAndClaims(values("second", "  many: {sandboxes: 60, pool: {base: 40}}\n")) }},
 	} {
 		// Each counts on what the ones before have tidied up.
 		if !t.Run(part.name, func(t *testing.T) { part.test(k.in(t)) }) {
@@ -96,12 +101,21 @@ func (k *kube) testSDKs() {
 	// The rest are of what a cluster lacks. The async classes send the same requests.
 	s.pytest(nil, "-k", "plain and not survive_a_pause and not without_memory and not snapshot and not forks",
 		folder+"test_lifecycle.py", folder+"test_commands.py", folder+"test_files.py", folder+"test_network.py", folder+"test_keeping.py", folder+"test_code.py")
-	s.node("--test-name-pattern=^(?!snapshots|a template)", "pass 6")
+	s.node("--test-name-pattern=^(create|commands|files|network|a pause|upload)", "pass 6")
 	var left []struct{ SandboxID string }
 	s.must(json.Unmarshal([]byte(s.call("GET /v2/sandboxes").is(200).body), &left))
 	for _, b := range left {
 		s.call("DELETE /sandboxes/" + b.SandboxID).is(204)
 	}
+}
+
+func (k *kube) testSDKsOnGVisor(values string) {
+	k.install(values)
+	// Only those that touch the guest, since each Pod takes seconds to start.
+	folder := k.base + "/clients/"
+	k.pytest(nil, "-k", "plain and not a_files_metadata", folder+"test_commands.py", folder+"test_files.py")
+	k.pytest(nil, "-k", "plain and (narrow or test_ports or stops_the_processes or csv or metrics)",
+		folder+"test_network.py", folder+"test_keeping.py", folder+"test_code.py", folder+"test_lifecycle.py")
 }
 
 func (k *kube) testRefusals() {
@@ -143,10 +157,11 @@ func (k *kube) testRefusals() {
 	}
 }
 
-func (k *kube) testFence(web *mock) {
+func (k *kube) testFence(web *mock, runtime string) {
 	s := k.as(k.keyOf("guarded"))
-	denied := k.lab.tcp(":5432", func(conn halfCloser) { _, _ = io.WriteString(conn, "reached") })
-	datagrams, err := net.ListenPacket("udp", ":5432")
+	port := map[string]string{"second": "5432", "gvisor": "5433"}[runtime]
+	denied := k.lab.tcp(":"+port, func(conn halfCloser) { _, _ = io.WriteString(conn, "reached") })
+	datagrams, err := net.ListenPacket("udp", ":"+port)
 	s.must(err)
 	b := s.create("base")
 	address := k.kubectl("-n paddock-sandboxes get pod " + b.id + " -o jsonpath={.status.podIP}")
@@ -160,7 +175,7 @@ for host in sys.argv[1:]:
         for device in b"", b"eth0":
             try:
                 s = socket.socket(type=kind); s.settimeout(2); s.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device)
-                s.connect((host, 5432)); s.send(b"leak"); print(s.recv(9).decode(), end="")
+                s.connect((host, ` + port + `)); s.send(b"leak"); print(s.recv(9).decode(), end="")
             except OSError: pass' ` + otherAddress + " " + nodeAddress + `
 		for url in http://ok.test/ https://` + nodeAddress + `/ https://localhost:49983/ https://` + address + `:49983/; do
 			curl -sk -m 2 -o /dev/null -w '%{http_code} %{time_appconnect}\n' $url || true
@@ -172,8 +187,8 @@ for host in sys.argv[1:]:
 	s.equal("whether no datagram came", os.IsTimeout(err), true)
 
 	// The plugin ignores NetworkPolicy, so any other Pod does get there.
-	k.apply(`{apiVersion: v1, kind: Pod, metadata: {name: twin}, spec: {restartPolicy: Never, containers: [{name: twin, image: "test/pause:1",
-		command: [/busybox, nc, ` + otherAddress + `, "5432"]}]}}`).exits(0)
+	k.apply(`{apiVersion: v1, kind: Pod, metadata: {name: twin-` + runtime + `}, spec: {runtimeClassName: ` + runtime + `, restartPolicy: Never, containers: [{name: twin, image: "test/pause:1",
+		command: [/busybox, nc, ` + otherAddress + `, "` + port + `"]}]}}`).exits(0)
 	k.patiently(func() bool { return denied.connections.Load() > 0 }, "another Pod to reach the mock")
 
 	// Its ports open only through the server, and its supervisor only to a replica.
@@ -184,15 +199,16 @@ for host in sys.argv[1:]:
 	s.try("curl -sSk -m 20 -H 'Paddock-Control: 1' https://" + address + ":49983/pod/report").fails().says("certificate required")
 
 	b.exec(`grep -rsl `+clusterSecret[:10]+`"`+clusterSecret[10:]+`" /etc /run /home /tmp /proc/[0-9]*/environ || true; find / -xdev -name record.jsonl 2>/dev/null || true
-		cat /proc/[0-9]*/comm | grep -c cluster || true; grep CapBnd /proc/1/status; ls /var/run/secrets /state /shared 2>/dev/null || true
-		for path in /run/paddock/paddock /run/paddock/given/hosts /etc/hosts /usr/x; do (: > $path) 2>/dev/null && echo $path; done; true`).prints("0", "CapBnd:\t0000000000000000")
+		cat /proc/[0-9]*/comm | grep -c cluster || true; grep CapPrm /proc/self/status; ls /var/run/secrets /state /shared 2>/dev/null || true
+		for path in /run/paddock/paddock /run/paddock/given/hosts /etc/hosts /usr/x; do (: > $path) 2>/dev/null && echo $path; done; true`).prints("0", "CapPrm:\t0000000000000000")
 	spec := k.kubectl("-n paddock-sandboxes get pod " + b.id + " -o json")
 	for _, hidden := range []string{clusterSecret, b.token, b.trafficToken, s.key} {
 		s.equal("whether the Pod shows a secret", strings.Contains(spec, hidden), false)
 	}
-	s.equal("its runtime", strings.Contains(spec, `"runtimeClassName": "second"`), true)
+	s.equal("its runtime", strings.Contains(spec, `"runtimeClassName": "`+runtime+`"`), true)
+	memory := map[string]string{"second": "enforced", "gvisor": "watched"}[runtime]
 	s.call("DELETE /sandboxes/" + b.id).is(204)
-	s.call("GET /paddock/v1/sandboxes/"+b.id+"/record").is(200, `"isolation":"pod"`, `"image":"sha256:`, `"host":"ok.test"`, `"name":"memory","grade":"enforced"`).lacks(clusterSecret)
+	s.call("GET /paddock/v1/sandboxes/"+b.id+"/record").is(200, `"isolation":"pod"`, `"image":"sha256:`, `"host":"ok.test"`, `"name":"memory","grade":"`+memory+`"`).lacks(clusterSecret)
 	k.verified(s, b.id).exits(0)
 }
 
@@ -230,6 +246,23 @@ func (k *kube) testApprovals() {
 
 	second.exec(`python3 -c 'x = b"x" * (1 << 30)'`)
 	k.awaitCause(s, second.id, "memory")
+}
+
+func (k *kube) testGVisor() {
+	s := k.as(k.keyOf("guarded"))
+	b := s.create("base")
+	b.exec(`whoami; python3 -c 'import socket; print(*[name for _, name in socket.if_nameindex()])'
+		! kill -KILL 1 2>/dev/null; for path in /proc/1/mem /proc/1/fd/*; do (: < $path) 2>/dev/null && echo $path; done; true`).prints("user", "lo")
+	b.exec(`python3 -c 'import os, time
+for count in range(200):
+    try: os.fork() or (time.sleep(1), os._exit(0))
+    except BlockingIOError: break
+print(50 < count < 64)'`).prints("True")
+	s.call("GET /paddock/v1/sandboxes/"+b.id+"/record").is(200, `"name":"pids","grade":"enforced"`, "only loopback")
+	// Stopped, it would watch no limit.
+	b.finish(b.begin(`kill -STOP $(ls /proc/1/task | sort -n | tail -n 1); sleep 1000`))
+	k.patiently(func() bool { return s.call("GET /paddock/v1/sandboxes/"+b.id).is(200).field("state") == "ended" }, "the sandbox's end")
+	k.verified(s, b.id).exits(0)
 }
 
 func (k *kube) awaitCause(s *served, id, cause string) {

@@ -56,7 +56,9 @@ func newKube(l *lab, values string) *kube {
 	go l.serveDNS(socket)
 	k.apply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: records},
 		spec: {capacity: {storage: 20Gi}, accessModes: [ReadWriteMany], hostPath: {path: ` + k.folder + `/records}}}`).exits(0)
-	k.apply(`{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: second}, handler: second}`).exits(0)
+	for _, runtime := range []string{"second", "gvisor"} {
+		k.apply(`{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: ` + runtime + `}, handler: ` + runtime + `}`).exits(0)
+	}
 	k.kubectl("create namespace paddock")
 	k.kubectl("-n paddock create secret generic tokens --from-literal TOKEN=" + clusterSecret)
 	k.install(values)

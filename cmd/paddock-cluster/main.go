@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,10 +43,10 @@ func run(args []string, log *slog.Logger) error {
 	case len(args) == 2 && args[0] == "serve":
 		return replicate(args[1], paddock, log)
 	case len(args) == 1 && args[0] == cluster.FenceCommand && os.Getpid() == 1:
-		if err := sidecar.Fence(); err != nil {
-			return err
+		if !pod.IsGVisor() {
+			err = sidecar.Fence()
 		}
-		return pod.Furnish(paddock)
+		return cmp.Or(err, pod.Furnish(paddock))
 	case len(args) == 1 && args[0] == cluster.SupervisorCommand:
 		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 		defer stop()

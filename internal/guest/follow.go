@@ -19,7 +19,7 @@ import (
 // gVisor has no seccomp listeners. There we trace every command, and all that it starts, for life. An exec is
 // judged at the same stop as elsewhere. The filter refuses a child that we would not follow, and fails an exec that nobody traces.
 
-// Following describes a guest on gVisor. Its process 1 must keep its capabilities, and its real user must not be Confinement.User.
+// Following describes a guest on gVisor. Its process 1 must keep its capabilities, and commands can signal its threads if its real user is Confinement.User.
 type Following struct {
 	// Alias is the id that Confinement.User has in the commands' user namespace, which has no other. Their capabilities count only there.
 	Alias files.Owner

@@ -96,6 +96,14 @@ func (t *terminal) signal(signal unix.Signal) {
 	}
 }
 
+// show writes to the screen, unless that would wait.
+func (t *terminal) show(words []byte) {
+	if fd, err := unix.Open(t.path, unix.O_WRONLY|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
+		_, _ = unix.Write(fd, words)
+		unix.Close(fd)
+	}
+}
+
 // Intercept implements channel.Interceptor.
 func (t *terminal) Intercept(master io.Writer) io.Writer { return keyboard{t, master} }
 
@@ -106,12 +114,13 @@ type keyboard struct {
 }
 
 func (k keyboard) Write(keys []byte) (int, error) {
-	signals := map[byte]unix.Signal{}
+	signals, echoes := map[byte]unix.Signal{}, false
 	channel.WithDescriptor(k.terminal.stdio.terminal, func(fd int) {
 		if modes, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil && modes.Lflag&unix.ISIG != 0 {
 			signals[modes.Cc[unix.VINTR]], signals[modes.Cc[unix.VQUIT]], signals[modes.Cc[unix.VSUSP]] = unix.SIGINT, unix.SIGQUIT, unix.SIGTSTP
 			// That stands for a key that is turned off.
 			delete(signals, 0)
+			echoes = modes.Lflag&(unix.ECHO|unix.ECHOCTL) == unix.ECHO|unix.ECHOCTL
 		}
 	})
 	for rest := keys; len(rest) > 0; {
@@ -124,6 +133,9 @@ func (k keyboard) Write(keys []byte) (int, error) {
 			if _, err := k.master.Write(rest[:plain]); err != nil {
 				return 0, err
 			}
+		}
+		if echoes && rest[plain] < ' ' {
+			k.terminal.show([]byte{'^', rest[plain] + '@'})
 		}
 		k.terminal.signal(signals[rest[plain]])
 		rest = rest[plain+1:]

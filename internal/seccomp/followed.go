@@ -22,6 +22,10 @@ func BuildFollowed(options Options, stopsStats bool) Program {
 		{"vfork", Program{stop}},
 		{"ioctl", Program{loadArg(1), jump(unix.BPF_JEQ, unix.TIOCSPGRP, 1, 0), jump(unix.BPF_JEQ, unix.TCSETSF, 0, 1), stop}},
 	}
+	// gVisor spares process 1 no signal of its own user's.
+	for _, name := range []string{"kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_open"} {
+		special = append(special, check{name, Program{loadArg(0), jump(unix.BPF_JEQ, 1, 0, 1), fail(unix.EPERM)[0]}})
+	}
 	if stopsStats {
 		flagged := func(arg uint32) Program {
 			return Program{loadArg(arg), jump(unix.BPF_JSET, unix.AT_NO_AUTOMOUNT, 0, 1), stop}

@@ -27,10 +27,17 @@ type Meter struct {
 }
 
 // NewMeter takes the limits without process 1's share.
-func NewMeter(asked policy.Limits) *Meter {
+func NewMeter(asked policy.Limits) *Meter { return newMeter(asked, cgroup.Around(WithOwnShare(asked))) }
+
+// NewPollingMeter believes no cgroup.
+func NewPollingMeter(asked policy.Limits) *Meter {
+	return newMeter(asked, cgroup.Around(policy.Limits{}))
+}
+
+func newMeter(asked policy.Limits, group *cgroup.Group) *Meter {
 	// Each processor in use would take one of the threads that are reserved.
 	runtime.GOMAXPROCS(min(runtime.NumCPU(), 4))
-	return &Meter{KernelMeter: &limits.KernelMeter{Limits: asked, Group: cgroup.Around(WithOwnShare(asked))}}
+	return &Meter{KernelMeter: &limits.KernelMeter{Limits: asked, Group: group}}
 }
 
 // Enforced lists the limits that the cgroup holds.

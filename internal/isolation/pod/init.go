@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -27,24 +26,49 @@ import (
 type setup struct {
 	Limits      policy.Limits
 	Confinement guest.Confinement
+	User        files.Owner
 }
 
 // IsInit reports whether this process was started as a workload's first.
-func IsInit() bool { return len(os.Args) == 2 && os.Args[1] == InitArgument && os.Getpid() == 1 }
+func IsInit() bool {
+	return len(os.Args) == 2 && (os.Args[1] == InitArgument || os.Args[1] == innerArgument) && os.Getpid() == 1
+}
 
 // Init is the whole life of the workload's container. The caller must exit when it returns.
-func Init() error {
-	var s setup
-	conn, err := greet()
-	var host *remote.Host
-	if err == nil {
-		host, err = remote.Answer(conn, &s)
+func Init() (err error) {
+	defer func() {
+		if err != nil {
+			fmt.Fprintln(os.Stderr, err)
+		}
+	}()
+	if os.Args[1] == innerArgument {
+		conn, err := net.FileConn(os.Stdin)
+		if err != nil {
+			return err
+		}
+		return serve(conn, setup.carryOutOnGVisor)
 	}
+	conn, err := greet()
+	switch {
+	case err != nil:
+		return err
+	case IsGVisor():
+		return keepInner(conn)
+	}
+	return serve(conn, setup.carryOut)
+}
+
+func serve(conn net.Conn, carryOut func(setup) (remote.Ready, remote.Workings, error)) error {
+	var s setup
+	host, err := remote.Answer(conn, &s)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
 		return err
 	}
-	ready, workings, err := s.carryOut()
+	var ready remote.Ready
+	var workings remote.Workings
+	if err = cmp.Or(checkFiles(), os.Mkdir(hostview.BareHome, 0o755)); err == nil {
+		ready, workings, err = carryOut(s)
+	}
 	if err != nil {
 		host.Fail(err)
 		return err
@@ -54,10 +78,10 @@ func Init() error {
 }
 
 // greet waits for the supervisor, and tells it of the image.
-func greet() (conn net.Conn, err error) {
+func greet() (conn *net.UnixConn, err error) {
 	const patience = 15 * time.Minute
 	for began := time.Now(); conn == nil; time.Sleep(10 * time.Millisecond) {
-		if conn, err = net.Dial("unix", filepath.Join(isolation.OwnFolder, socket)); err != nil && time.Since(began) > patience {
+		if conn, err = net.DialUnix("unix", nil, socket); err != nil && time.Since(began) > patience {
 			return nil, fmt.Errorf("the supervisor has not come: %w", err)
 		}
 	}
@@ -69,9 +93,6 @@ func greet() (conn net.Conn, err error) {
 }
 
 func (s setup) carryOut() (ready remote.Ready, w remote.Workings, err error) {
-	if err := cmp.Or(checkFiles(), os.Mkdir(hostview.BareHome, 0o755)); err != nil {
-		return ready, w, err
-	}
 	// Here a failure is no mere loss of the network, which the container does have.
 	if w.Network, err = guest.NewFencedNetwork(); err == nil {
 		err = w.Network.Undiverted
@@ -88,10 +109,14 @@ func (s setup) carryOut() (ready remote.Ready, w remote.Workings, err error) {
 	if ready.Status, err = enclosed.FirstCommandsStatus(nil); err != nil {
 		return ready, w, err
 	}
+	startMeter(meter)
+	return ready, w, nil
+}
+
+func startMeter(meter *enclosed.Meter) {
 	// The kubelet gives each container that file, which lies on the node.
 	meter.WatchDisk(func() []string { return append(Writable(), "/dev/termination-log") })
 	meter.Start()
-	return ready, w, nil
 }
 
 // checkFiles notices what an admission controller may have changed.

@@ -2,6 +2,7 @@ package pod
 
 import (
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
 
@@ -16,9 +17,10 @@ const (
 	// Program and InitArgument start the workload's first process.
 	Program      = isolation.OwnFolder + "/paddock"
 	InitArgument = "be-the-pods-first-process"
-
-	socket = "channel"
 )
+
+// socket is abstract, since on gVisor one in a volume does not reach another container. Only this Pod can name it.
+var socket = &net.UnixAddr{Net: "unix", Name: "@paddock-channel"}
 
 // Writable lists the workload's own volumes. Its home is a folder in the first, so that it can own that.
 func Writable() []string { return []string{filepath.Dir(hostview.BareHome), "/tmp"} }

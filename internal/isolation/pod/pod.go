@@ -1,6 +1,6 @@
 // Package pod is the isolation of a sandbox on Kubernetes. The kubelet has made its container, and the supervisor is in another of the same Pod.
 //
-//	supervisor --- a socket in a shared volume --- Paddock as the workload's process 1
+//	supervisor --- a Unix socket --- Paddock as the workload's process 1
 //
 // The two share a network, in which an init container has left the workload no way out. They share no user, process or other file.
 package pod
@@ -40,17 +40,12 @@ type Pod struct {
 
 // Meet waits for the workload's first process. Nothing else runs there yet, and afterwards the socket is gone.
 func Meet(ctx context.Context, image string) (*Pod, error) {
-	path := filepath.Join(Shared, socket)
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path + ".new"})
+	listener, err := net.ListenUnix("unix", socket)
 	if err != nil {
 		return nil, err
 	}
-	defer os.Remove(path)
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	if err := cmp.Or(os.Chmod(path+".new", 0o666), os.Rename(path+".new", path)); err != nil {
-		return nil, err
-	}
 	p := &Pod{}
 	if p.conn, err = listener.AcceptUnix(); err != nil {
 		return nil, fmt.Errorf("the workload's first process has not come: %w", cmp.Or(ctx.Err(), err))
@@ -114,7 +109,7 @@ func (p *Pod) Start(spec isolation.Spec) (isolation.Guest, error) {
 	if err != nil {
 		return nil, errors.Join(err, p.conn.Close())
 	}
-	s := setup{Limits: spec.Limits, Confinement: guest.NewConfinement(spec, false)}
+	s := setup{Limits: spec.Limits, Confinement: guest.NewConfinement(spec, false), User: p.user}
 	s.Confinement.Umask, s.Confinement.NoNamespaces, s.Confinement.Powerless = 0o022, true, true
 	r := &running{user: p.user}
 	if r.link, err = remote.Connect(p.conn, s, 0); err != nil {
@@ -164,7 +159,6 @@ func (r *running) Channel() channel.Channel        { return r.link }
 func (r *running) Meter() limits.Meter             { return r }
 func (r *running) Kill()                           { r.ending.Start() }
 func (r *running) Destroy() error                  { return r.ending.Wait() }
-func (r *running) Undiverted() error               { return nil }
 func (r *running) Read() limits.Usage              { return r.link.Measure() }
 func (r *running) Gauge() limits.Usage             { return r.link.Gauge() }
 func (r *running) Unlinked() int64                 { return 0 }
@@ -173,21 +167,36 @@ func (r *running) Resume()                         { r.link.Resume() }
 func (r *running) Grades() control.Grades          { return control.Grades{control.Commands: control.Advisory} }
 func (r *running) Enforces(name control.Name) bool { return slices.Contains(r.link.Enforced, name) }
 
+func (r *running) Undiverted() error {
+	if r.link.Undiverted == "" {
+		return nil
+	}
+	return fmt.Errorf(`gVisor cannot divert connections (%s); set net-raw = "true" in the configuration of the nodes' runsc`, r.link.Undiverted)
+}
+
 func (r *running) Lacking() error {
+	if r.link.Status == onGVisor {
+		return errors.New("gVisor has no limits for one container of a Pod")
+	}
 	return errors.New("a container's cgroup has limits only of memory and processors")
 }
 
 // ReadBack implements control.Witness. The supervisor cannot see into the other container, whose first process has checked all this before any command.
 func (r *running) ReadBack() ([]control.Finding, error) {
 	filter, privileges, _ := strings.Cut(r.link.Status, "; ")
+	network, limit := "the guest tried the init container's rules: its TCP was redirected to it, and its UDP was refused", "the guest finds the container's limit in its cgroup"
+	if r.link.Status == onGVisor {
+		filter, privileges = "gVisor's kernel, and a filter without which no command starts", "a user namespace for each command, with no capability"
+		network, limit = "the guest tells of a network namespace of its own, with only loopback", "the guest is asked before each fork"
+	}
 	findings := []control.Finding{
 		{Name: control.Files, Evidence: "the guest tells of a read-only root, a read-only " + isolation.OwnFolder + ", and no service account's token"},
-		{Name: control.Network, Evidence: "the guest tried the init container's rules: its TCP was redirected to it, and its UDP was refused"},
+		{Name: control.Network, Evidence: network},
 		{Name: control.Syscalls, Evidence: "the guest tells of " + filter},
 		{Name: control.Privileges, Evidence: fmt.Sprintf("the kernel says that it is user %d, and the supervisor %d; the guest is process 1, and tells of %s", r.user.UID, os.Geteuid(), privileges)},
 	}
 	for _, name := range r.link.Enforced {
-		findings = append(findings, control.Finding{Name: name, Evidence: "the guest finds the container's limit in its cgroup"})
+		findings = append(findings, control.Finding{Name: name, Evidence: limit})
 	}
 	for i := range findings {
 		findings[i].Grade = control.Enforced

@@ -47,7 +47,7 @@ records:
 sandboxes:
   # It is made for this release, and an uninstall deletes it. The default is RELEASE-sandboxes.
   namespace: ""
-  # gVisor does not work here: see docs/kubernetes.md.
+  # Such as gvisor: see docs/kubernetes.md.
   runtimeClassName: ""
   priorityClassName: ""
   nodeSelector: {}

@@ -28,7 +28,9 @@ def test_folder_variables_and_users(sdk):
 
 def test_sudo_seems_to_be_root_and_gains_nothing(box):
     assert out(box, "sudo -n whoami; sudo -E A=1 printenv A; touch f; sudo chown 5:5 f; sudo -u user whoami").split() == ["root", "1", "user"]
-    assert out(box, "sudo grep -E 'NoNewPrivs|CapEff' /proc/self/status").split() == ["CapEff:", "0" * 16, "NoNewPrivs:", "1"]
+    assert out(box, "sudo grep CapEff /proc/self/status").split() == ["CapEff:", "0" * 16]
+    get_no_new_privs = 39
+    assert out(box, f"sudo python3 -c 'import ctypes; print(ctypes.CDLL(None).prctl({get_no_new_privs}, 0, 0, 0, 0))'").split() == ["1"]
     for refused in ("sudo touch /usr/x", "sudo cat /proc/1/environ", "sudo -u postgres true", "sudo unshare -U true"):
         with pytest.raises(e2b.CommandExitException):
             box.commands.run(refused)

@@ -30,12 +30,12 @@ def test_write_and_read(box):
 def test_folders(box):
     assert box.files.make_dir("a/b")
     assert not box.files.make_dir("a/b")
-    box.files.write("a/b/c", "123", metadata={"Kind": "test"})
+    box.files.write("a/b/c", "123")
     box.commands.run("ln -s b/c a/link")
     assert [entry.path for entry in box.files.list("a")] == ["/home/user/a/b", "/home/user/a/link"]
     assert [entry.name for entry in box.files.list("a", depth=2)] == ["b", "c", "link"]
     info = box.files.get_info("a/b/c")
-    assert (info.type, info.size, info.permissions, info.owner, info.metadata) == (e2b.FileType.FILE, 3, "-rw-r--r--", "user", {"kind": "test"})
+    assert (info.type, info.size, info.permissions, info.owner) == (e2b.FileType.FILE, 3, "-rw-r--r--", "user")
     assert box.files.get_info("a/link").symlink_target == "/home/user/a/b/c"
     assert box.files.rename("a/b", "/tmp/far/away").type == e2b.FileType.DIR
     assert (box.files.exists("a/b"), box.files.read("/tmp/far/away/c")) == (False, "123")
@@ -44,6 +44,11 @@ def test_folders(box):
     assert not box.files.exists("/tmp/far") and not box.files.exists("/etc/passwd/below")
     with pytest.raises(e2b.NotFoundException):
         box.files.list("nothing")
+
+
+def test_a_files_metadata(box):
+    box.files.write("file", "123", metadata={"Kind": "test"})
+    assert box.files.get_info("file").metadata == {"kind": "test"}
 
 
 def test_a_watch(sdk, box):
