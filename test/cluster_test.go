@@ -62,6 +62,10 @@ func TestOnACluster(t *testing.T) {
 		lacking(t, "needs what .ci/install-cluster gets, and cgroup v1")
 	}
 	if os.Getenv(labVariable) == "" {
+		// The lab has no way to the modules.
+		if err := goBuild(sharedFolder(), "../cmd/paddock", "../cmd/paddock-cluster"); err != nil {
+			t.Fatal(err)
+		}
 		runInLab(t)
 		return
 	}
@@ -195,7 +199,7 @@ for host in sys.argv[1:]:
 	b.exec(`python3 -m http.server 8000 >/dev/null 2>&1 &
 		until curl -so /dev/null localhost:8000; do sleep 0.1; done`).exits(0)
 	s.send("GET", "/", "", "Host", "8000-"+b.id+".localhost").is(200, "Directory listing")
-	s.try("curl -s -m 2 http://" + address + ":8000/").exits(28)
+	s.try("curl -s -m 2 http://" + address + ":8000/").exits(map[string]int{"second": 28, "gvisor": 7}[runtime])
 	s.try("curl -sSk -m 20 -H 'Paddock-Control: 1' https://" + address + ":49983/pod/report").fails().says("certificate required")
 
 	b.exec(`grep -rsl `+clusterSecret[:10]+`"`+clusterSecret[10:]+`" /etc /run /home /tmp /proc/[0-9]*/environ || true; find / -xdev -name record.jsonl 2>/dev/null || true

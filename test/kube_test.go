@@ -32,10 +32,7 @@ type kube struct {
 func newKube(l *lab, values string) *kube {
 	k := &kube{lab: l, folder: filepath.Join(l.base, "cluster"), replicas: new(atomic.Pointer[[]string])}
 	l.must(cmp.Or(os.MkdirAll(k.folder+"/records", 0o755), os.Chown(k.folder+"/records", 61001, 61001), os.Chmod(l.base, 0o755)))
-	build := exec.Command("go", "build", "-ldflags=-s", "-o", k.folder+"/", "../cmd/paddock", "../cmd/paddock-cluster")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	l.launch(build).wait().exits(0)
-	l.launch(exec.Command("testdata/cluster/images", k.folder, k.folder)).wait().exits(0)
+	l.launch(exec.Command("testdata/cluster/images", k.folder, sharedFolder())).wait().exits(0)
 	up := l.launch(exec.Command("testdata/cluster/up", k.folder, "pause.tar", "paddock.tar", "python.tar"))
 	l.Cleanup(func() {
 		if l.Failed() {

@@ -90,15 +90,22 @@ func build() (err error) {
 	if err := cmp.Or(os.Mkdir(sharedFolder(), 0o755), os.Chmod(sharedFolder(), 0o755)); err != nil {
 		return err
 	}
-	command := exec.Command("go", "build", "-o", binFolder+"/", "../cmd/paddock", "../cmd/paddock-companion", "../cmd/paddock-server", "./probe")
-	command.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("go build: %w\n%s", err, output)
+	if err := goBuild(binFolder, "../cmd/paddock", "../cmd/paddock-companion", "../cmd/paddock-server", "./probe"); err != nil {
+		return err
 	}
 	for _, name := range append(files.List(binFolder), ".") {
 		if err := os.Chmod(filepath.Join(binFolder, name), 0o755); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func goBuild(folder string, programs ...string) error {
+	command := exec.Command("go", append([]string{"build", "-o", folder + "/"}, programs...)...)
+	command.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("go build: %w\n%s", err, output)
 	}
 	return nil
 }
