@@ -104,6 +104,28 @@ func TestFilesClearedAwayAfterAKilledApplyArePendingAgain(t *testing.T) {
 	w.equal("the project", w.tree(), inside)
 }
 
+func TestAnUndoThatSkipsAPathCanBeRepeated(t *testing.T) {
+	t.Parallel()
+	w := ordinaryWorld(t)
+	w.repo()
+	w.run(`echo guest > a.txt; git commit -qam guest`).exits(0)
+	w.write("../shim/git", `#!/bin/sh
+		case "$*" in *update-index*) rm .paddock-*; esac
+		exec git "$@"`)
+	w.try(`echo 'the only copy' > a.txt; paddock apply --force; chmod +x ~/shim/git; PATH=~/shim:$PATH paddock undo || cat a.txt`).says("a.txt")
+	w.try(`cat a.txt; paddock discard; paddock undo; cat a.txt`).prints("guest", "the only copy")
+}
+
+func TestCommitsWaitForRoomOnAFullStateDisk(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.write("../script", `export PADDOCK_HOME=~/disk/state; head -c 2M /dev/zero > ~/disk/filler
+			paddock run --disk none -- sh -c 'head -c 700K /dev/urandom > large; git add large; git commit -qm large' || echo $?
+			rm ~/disk/filler; paddock apply --held; git log --format=%s`)
+		w.inMountNamespace(`mkdir ../disk; mount -t tmpfs -o size=4500K tmpfs ../disk; $AS sh -e ../script`).prints("125", "large", "first").says("they are safe")
+	})
+}
+
 func TestAFullDiskDuringApplyLosesNothing(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.write("../script", `echo old > a.txt; echo old > z.txt

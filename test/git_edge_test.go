@@ -7,6 +7,7 @@ func TestTheIndexIsNoWayAroundHidingOrHolding(t *testing.T) {
 		"a hidden file":  `echo x > .env; git add -f .env; rm .env`,
 		"a trusted file": `echo x > .envrc; git add .envrc; git commit -qm sly; rm .envrc`,
 		"a link":         `ln -s /etc/passwd link; git add link; rm link`,
+		"a submodule":    `git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),.env`,
 
 		"a link beside a file of the same bytes": `ln -s ../outside link; git add link; rm link; printf ../outside > link`,
 		"a link on one side of a conflict": `echo x > file; file=$(git hash-object -w file); link=$(printf ../outside | git hash-object -w --stdin)
@@ -27,6 +28,38 @@ func TestTheIndexIsNoWayAroundHidingOrHolding(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestACommitAloneIsNoWayAroundHidingOrHolding(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.sh(`echo SECRET > .env`)
+		for _, name := range []string{".env", ".envrc"} {
+			w.run(`echo x > `+name+`; git add -f `+name+`; git commit -qm sly; git rm -q `+name, "--changes", "apply").says("committed " + name)
+			w.try(`git log --format=%s; paddock discard`).prints("first")
+		}
+		w.run(`echo x > plain; git add plain; git commit -qm fine; git rm -q plain`, "--changes", "apply").exits(0)
+		w.try(`git log --format=%s`).prints("fine", "first")
+	})
+}
+
+func TestAnIndexWithAModeThatGitNeverWritesIsRefused(t *testing.T) {
+	need(t, "python3")
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.run(`ln -s /etc/passwd .a; git add .a; rm .a; python3 -c 'import hashlib
+index = bytearray(open(".git/index", "rb").read()[:-20]); index[39] = 1
+open(".git/index", "wb").write(index + hashlib.sha1(index).digest())'`, "--changes", "apply").says("unknown mode 120001")
+		w.try(`git ls-files .a`).prints()
+	})
+}
+
+func TestHugeThingsInGitDoNotHoldUpTheKeeping(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.run(`head -c 3M /dev/zero | tr '\0' x > /tmp/subject; git commit -q --allow-empty -F /tmp/subject; echo x > holes; git add holes; truncate -s 1T holes`).exits(0)
+		w.paddock("diff").has("1 commit on main", "xxxx\n", "holes: git has other contents")
+	})
 }
 
 func TestAddingTheCoverOfAHiddenFileDoesNotShowIt(t *testing.T) {

@@ -281,6 +281,18 @@ func TestFilesThatTheHostTrustsAreHeld(t *testing.T) {
 	})
 }
 
+func TestWhatATrustedLinkLeadsThroughOrToIsHeld(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.sh(`mkdir -p .git/hooks; ln -s ../../absent .git/hooks/pre-commit; ln -s ../../middle .git/hooks/pre-push; ln -s b.txt middle; ln -s ../../tools/check .git/hooks/update
+			ln -s project/settings ~/included; touch settings; git config include.path ~/included`)
+		w.run(`echo x > absent; ln -sf a.txt middle; ln -s src tools; echo '# guest' > settings; echo fine > a.txt; chmod 311 src`).exits(0)
+		w.paddock("diff").has("absent: held", "middle: held", "tools: held", "settings: held", "you cannot list")
+		w.paddock("apply").exits(4)
+		w.try(`cat a.txt settings; readlink middle; ls src`).prints("fine", "b.txt", "main.c")
+	})
+}
+
 // Field case 11.
 func TestLinksOutOfTheTreeAreNeverFollowed(t *testing.T) {
 	eachIsolation(t, func(w *world) {

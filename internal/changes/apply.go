@@ -231,8 +231,8 @@ func Recover(folder string, lock func() (*os.File, error)) (string, error) {
 	result, err := t.commit()
 	message := "completed an interrupted " + what
 	if skipped := result.Skipped; len(skipped) > 0 {
-		message += fmt.Sprintf(", but for %s, first %s: %s; `paddock diff` shows what is pending",
-			text.Count(len(skipped), "path"), text.Path(skipped[0].Name), skipped[0].Reason)
+		message += fmt.Sprintf(", but for %s, first %s: %s; `paddock %s` tries the rest again",
+			text.Count(len(skipped), "path"), text.Path(skipped[0].Name), skipped[0].Reason, what)
 	}
 	return message, err
 }

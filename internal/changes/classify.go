@@ -22,6 +22,7 @@ const (
 	heldSetID  = "it is setuid or setgid"
 	heldLink   = "it links out of the project"
 	heldOwn    = "Paddock runs it"
+	heldClosed = "the next sandbox could not be kept from the keys in a folder that you cannot list"
 	heldMasked = "it replaces what was hidden from the sandbox"
 )
 
@@ -155,15 +156,10 @@ func (s *Set) ignoresToolFolder(folder string, c Change) bool {
 
 func newClassifier(s *Set, repos []gitrepo.Repo, user gitrepo.User) classifier {
 	c := classifier{Set: s, reasons: map[string]string{}, linked: map[string]string{}, heads: map[string]bool{}}
-	follow := func(path, reason string) {
-		if target, err := filepath.EvalSymlinks(path); err == nil && target != path && target != s.Roots[0] {
-			c.linked[target] = reason
-		}
-	}
 	for reason, names := range trustedNames {
 		for _, name := range names {
 			c.reasons[name] = reason
-			follow(filepath.Join(s.Roots[0], name), reason)
+			c.follow(filepath.Join(s.Roots[0], name), reason)
 		}
 	}
 	for _, program := range []string{companion.Name, companion.Server} {
@@ -173,15 +169,19 @@ func newClassifier(s *Set, repos []gitrepo.Repo, user gitrepo.User) classifier {
 	}
 	for _, repo := range repos {
 		hooks := user.Hooks(repo)
-		c.gitTrusted = append(append(c.gitTrusted, repo.CommonDir), user.Settings(repo).Included...)
+		c.gitTrusted = append(c.gitTrusted, repo.CommonDir)
+		for _, included := range user.Settings(repo).Included {
+			c.gitTrusted = append(c.gitTrusted, included)
+			c.follow(included, heldGit)
+		}
 		if !files.Within(hooks, repo.WorkTree) {
 			c.gitTrusted = append(c.gitTrusted, hooks)
 		}
-		follow(hooks, heldGit)
+		c.follow(hooks, heldGit)
 		entries, _ := os.ReadDir(hooks)
 		for _, entry := range entries {
 			if entry.Type()&os.ModeSymlink != 0 {
-				follow(filepath.Join(hooks, entry.Name()), heldGit)
+				c.follow(filepath.Join(hooks, entry.Name()), heldGit)
 			}
 		}
 	}
@@ -191,6 +191,27 @@ func newClassifier(s *Set, repos []gitrepo.Repo, user gitrepo.User) classifier {
 		}
 	}
 	return c
+}
+
+// follow notes each place that a trusted path leads through or to, also one where nothing is yet.
+func (c classifier) follow(trusted, reason string) {
+	const mostLinks = 40
+	path := trusted
+	for range mostLinks {
+		resolved := filepath.Join(files.Resolve(filepath.Dir(path)), filepath.Base(path))
+		for _, place := range []string{path, resolved} {
+			if place != trusted && place != c.Roots[0] {
+				c.linked[place] = reason
+			}
+		}
+		target, err := os.Readlink(resolved)
+		if err != nil {
+			return
+		}
+		if path = filepath.Clean(target); !filepath.IsAbs(target) {
+			path = filepath.Join(filepath.Dir(resolved), target)
+		}
+	}
 }
 
 func (c classifier) reason(change Change) string {
@@ -203,13 +224,13 @@ func (c classifier) reason(change Change) string {
 			return reason
 		}
 	}
+	// A link in the place of a folder above a trusted path decides what that path is.
+	redirects := func(trusted string) bool { return change.New.Kind == Link && files.Within(path, trusted) }
 	for target, reason := range c.linked {
-		if files.Within(target, path) {
+		if files.Within(target, path) || redirects(target) {
 			return reason
 		}
 	}
-	// A link in the place of a folder above a trusted path decides what that path is.
-	redirects := func(trusted string) bool { return change.New.Kind == Link && files.Within(path, trusted) }
 	switch {
 	case files.WithinAny(c.gitTrusted, path), slices.ContainsFunc(c.gitTrusted, redirects), c.makesBareRepository(path):
 		return heldGit
@@ -217,6 +238,8 @@ func (c classifier) reason(change Change) string {
 		return heldEditor
 	case change.New.Kind == File && change.New.Mode&0o6000 != 0:
 		return heldSetID
+	case change.Old.Kind == Folder && change.New.Kind == Folder && change.Old.Mode&^change.New.Mode&0o500 != 0:
+		return heldClosed
 	case change.New.Kind == Link && !c.staysInside(path, string(change.New.Target)):
 		return heldLink
 	}

@@ -3,6 +3,7 @@ package changes
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"maps"
@@ -95,13 +96,13 @@ func (t *transaction) hostPath(root int, path string) string {
 
 func (t *transaction) stage() error {
 	staged, saved := map[string]bool{}, []string{}
-	for _, s := range t.Batch.Steps {
+	for i, s := range t.Batch.Steps {
 		if !t.Undo && !s.Idle && s.From.Kind == File {
 			path := t.kept.undoPath(t.Number, s.Change)
 			if err := copyOut(t.host[s.Root], string(s.Path), path); err != nil {
 				return fmt.Errorf("cannot save %s for undo: %w", s.Path, err)
 			}
-			saved = append(saved, path)
+			saved, t.Batch.Steps[i].Saved = append(saved, path), checksum(path)
 		}
 		if s.Temp == "" {
 			continue
@@ -122,6 +123,20 @@ func (t *transaction) stage() error {
 		saved = append(saved, t.kept.undoFolder(t.Number), filepath.Dir(t.kept.undoFolder(t.Number)))
 	}
 	return errors.Join(files.SyncAll(t.kept.Roots[0], slices.Collect(maps.Keys(staged))), files.SyncAll(t.kept.folder, saved))
+}
+
+// checksum tells of damage, not of tampering. It is empty if the file cannot be read.
+func checksum(path string) string {
+	file, err := files.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	sum := crc32.NewIEEE()
+	if _, err := io.Copy(sum, file); err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%08x", sum.Sum32())
 }
 
 func (t *transaction) writeTemp(s step) error {
@@ -254,9 +269,12 @@ func (t *transaction) record() (Result, error) {
 		s.Seen, s.Temp = stamp{}, ""
 		done.Steps = append(done.Steps, s)
 	}
-	t.kept.history.Applies = t.kept.history.Applies[:t.Number-1]
-	if !t.Undo {
-		t.kept.history.Applies = append(t.kept.history.Applies, done)
+	remains := done
+	if t.Undo {
+		remains = t.notUndone()
+	}
+	if t.kept.history.Applies = t.kept.history.Applies[:t.Number-1]; !t.Undo || len(remains.Steps) > 0 {
+		t.kept.history.Applies = append(t.kept.history.Applies, remains)
 	}
 	if err := t.kept.saveHistory(); err != nil {
 		return Result{}, err
@@ -264,16 +282,30 @@ func (t *transaction) record() (Result, error) {
 	if err := errors.Join(os.Remove(journalPath(t.kept.folder)), files.Sync(t.kept.folder)); err != nil {
 		return Result{}, err
 	}
-	// After a skipped step, the saved file may be the only copy of what the host had.
-	if t.Undo && len(result.Skipped) == 0 {
-		// The files that came back have new times, so the next apply must know them by their contents.
-		_ = os.Mkdir(filepath.Dir(t.kept.basePath(0)), 0o700)
-		for _, s := range done.Steps {
-			if s.To.Kind == File && !s.Forced {
-				_ = os.Link(t.kept.undoPath(t.Number, s.Change), t.kept.basePath(s.Change))
-			}
-		}
-		return result, files.RemoveAll(t.kept.undoFolder(t.Number))
+	if !t.Undo {
+		return result, nil
 	}
-	return result, nil
+	// The files that came back have new times, so the next apply must know them by their contents.
+	_ = os.Mkdir(filepath.Dir(t.kept.basePath(0)), 0o700)
+	for _, s := range done.Steps {
+		if s.To.Kind == File && !s.Forced {
+			_ = os.Link(t.kept.undoPath(t.Number, s.Change), t.kept.basePath(s.Change))
+		}
+	}
+	if len(remains.Steps) > 0 {
+		return result, nil
+	}
+	return result, files.RemoveAll(t.kept.undoFolder(t.Number))
+}
+
+// notUndone gives the part of an apply that an undo has skipped. It stays for the next undo, since what it saved may be the only copy of what the host had.
+func (t *transaction) notUndone() (remains batch) {
+	skipped := map[place]bool{}
+	for _, s := range t.Batch.Steps {
+		skipped[s.place()] = s.Skipped != ""
+	}
+	for _, applied := range t.kept.history.Applies[t.Number-1:] {
+		remains.Time, remains.Steps = applied.Time, slices.DeleteFunc(slices.Clone(applied.Steps), func(s step) bool { return !skipped[s.place()] })
+	}
+	return remains
 }

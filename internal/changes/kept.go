@@ -51,8 +51,20 @@ func Open(folder string) (*Kept, error) {
 	if err := files.LoadJSON(filepath.Join(folder, historyFile), version, &k.history); err != nil && !files.Missing(err) {
 		return nil, err
 	}
+	if !k.isConsistent() {
+		return nil, fmt.Errorf("%s or %s is damaged, since they do not agree; restore them, or give the sandbox up with `paddock discard`", filepath.Join(folder, setFile), historyFile)
+	}
 	k.found = loadFindings(folder)
 	return k, nil
+}
+
+// isConsistent reports whether each index has something to stand for.
+func (k *Kept) isConsistent() bool {
+	outside := func(index, count int) bool { return index < 0 || index >= count }
+	strayStep := func(s step) bool { return s.Change >= len(k.Changes) || outside(s.Root, len(k.Roots)) }
+	return !slices.ContainsFunc(k.Changes, func(c Change) bool { return outside(c.Root, len(k.Roots)) }) &&
+		!slices.ContainsFunc(k.history.Discarded, func(i int) bool { return outside(i, len(k.Changes)) }) &&
+		!slices.ContainsFunc(k.history.Applies, func(b batch) bool { return slices.ContainsFunc(b.Steps, strayStep) })
 }
 
 func (k *Kept) saveHistory() error {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -24,6 +25,8 @@ type step struct {
 	Idle bool `json:"idle,omitempty"`
 	// Forced means that the apply overrode a conflict.
 	Forced bool `json:"forced,omitempty"`
+	// Saved is the checksum of the file that the apply has saved for undo. Early releases noted none.
+	Saved string `json:"saved,omitempty"`
 
 	// Seen identifies the host's file at the time of the check.
 	Seen stamp `json:"seen,omitzero"`
@@ -105,6 +108,10 @@ func (t *transaction) planApply(chosen []int, force bool) error {
 	for _, i := range chosen {
 		c := t.kept.Changes[i]
 		s := step{Change: i, Root: c.Root, Path: c.Path, To: c.New}
+		// If our copy has been damaged, undo must still know what the apply wrote.
+		if ours, err := os.Lstat(t.kept.newPath(c)); err == nil && c.New.Kind == File {
+			s.To.Size = ours.Size()
+		}
 		current, info, err := p.look(s.place())
 		if err != nil {
 			return err
@@ -153,6 +160,9 @@ func (t *transaction) planUndo(applied batch) error {
 		s.Idle = p.holds(s.place(), current, done.From, t.kept.undoPath(t.Number, done.Change))
 		if !s.Idle && !p.holds(s.place(), current, done.To, t.kept.newPath(Change{Root: s.Root, Path: s.Path})) {
 			p.conflict(s.place(), "edited since the apply")
+		}
+		if saved := t.kept.undoPath(t.Number, done.Change); done.Saved != "" && checksum(saved) != done.Saved {
+			return fmt.Errorf("the saved copy of %s, %s, is damaged; nothing was changed, so restore that file from git or a backup", text.Path(string(s.Path)), saved)
 		}
 		p.add(s, current, info, true)
 		t.Batch.Steps[len(t.Batch.Steps)-1].Owner = done.Owner

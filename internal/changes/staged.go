@@ -7,44 +7,79 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/commits"
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/gitrepo"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
 
-// classifyStaged looks at what reaches the host through the index and not as a file. A later
-// checkout writes that out, so it must not be a way around the review.
+// mostHashed bounds what is read of the files that were staged, which may be sparse, or links to one.
+const mostHashed = 2 << 30
+
+// tracking judges what reaches the host through git and not as a file. A later checkout writes that out, so it must
+// not be a way around the review.
+type tracking struct {
+	classifier
+	folder  string
+	hidden  []string
+	changed map[string]Change
+	hashed  int64
+}
+
 func (c classifier) classifyStaged(folder string, hidden []string) {
-	changed := map[string]Change{}
+	t := &tracking{classifier: c, folder: folder, hidden: hidden, changed: map[string]Change{}}
 	for _, change := range c.Changes {
-		changed[c.HostPath(change)] = change
+		t.changed[c.HostPath(change)] = change
 	}
 	for i := range c.Work {
 		work := &c.Work[i]
-		hashSize := work.Repo.HashSize()
 		for _, staged := range work.Index {
-			path := filepath.Join(work.Repo.WorkTree, string(staged.Path))
-			name, inside := files.Below(c.Roots[0], path)
-			// A path in conflict has several entries, and a checkout can write any of them.
-			entries := slices.DeleteFunc(slices.Clone(staged.To), func(entry string) bool { return strings.HasPrefix(entry, "160000") })
-			var reason string
-			switch {
-			case len(entries) == 0:
-			case !inside || files.WithinAny(hidden, path):
-				// Once tracked, it would no longer be hidden.
-				reason = "it is hidden from the sandbox"
-			case !c.final(folder, changed, path, hashSize).matches(entries):
+			if name, reason := t.name(work, staged); reason != "" {
+				t.hold(work, "staged", name, reason)
+			} else if !t.isShown(work, staged) {
 				work.Unseen = append(work.Unseen, text.Raw(name))
-				reason = c.reason(Change{Path: text.Raw(name)})
-				if slices.ContainsFunc(entries, isLinkEntry) {
-					reason = cmp.Or(reason, "it is a link")
-				}
-			}
-			if reason != "" {
-				work.Held = cmp.Or(work.Held, "the sandbox staged "+text.Path(name)+", and "+reason)
+				t.hold(work, "staged", name, t.reasonUnseen(name, staged))
 			}
 		}
+		for _, committed := range work.Committed {
+			name, reason := t.name(work, committed)
+			if unseen := t.reasonUnseen(name, committed); reason == "" && unseen != "" && !t.isShown(work, committed) {
+				reason = unseen
+			}
+			t.hold(work, "committed", name, reason)
+		}
 	}
+}
+
+func (t *tracking) hold(work *commits.Work, verb, name, reason string) {
+	if reason != "" && work.Held == "" {
+		work.Held = "the sandbox " + verb + " " + text.Path(name) + ", and " + reason
+	}
+}
+
+// name gives the path from the project's top, and a reason if git must not track it at all.
+func (t *tracking) name(work *commits.Work, change commits.IndexChange) (name, reason string) {
+	path := filepath.Join(work.Repo.WorkTree, string(change.Path))
+	name, inside := files.Below(t.Roots[0], path)
+	if len(change.To) > 0 && (!inside || files.WithinAny(t.hidden, path)) {
+		// Once tracked, even as a submodule, it would no longer be hidden.
+		reason = "it is hidden from the sandbox"
+	}
+	return name, reason
+}
+
+func (t *tracking) reasonUnseen(name string, change commits.IndexChange) string {
+	reason := t.reason(Change{Path: text.Raw(name)})
+	if slices.ContainsFunc(change.To, isLinkEntry) {
+		return cmp.Or(reason, "it is a link")
+	}
+	return reason
+}
+
+// isShown reports whether git has just what the file has. A path in conflict has several entries, and a checkout can write any of them.
+func (t *tracking) isShown(work *commits.Work, change commits.IndexChange) bool {
+	entries := slices.DeleteFunc(slices.Clone(change.To), func(entry string) bool { return strings.HasPrefix(entry, "160000") })
+	return len(entries) == 0 || t.final(filepath.Join(work.Repo.WorkTree, string(change.Path)), work.Repo.HashSize()).matches(entries)
 }
 
 func isLinkEntry(entry string) bool { return strings.HasPrefix(entry, "120000") }
@@ -62,10 +97,10 @@ func (b blob) matches(entries []string) bool {
 }
 
 // final gives what the guest left at a path. The zero blob matches no entry.
-func (c classifier) final(folder string, changed map[string]Change, path string, hashSize int) blob {
+func (t *tracking) final(path string, hashSize int) blob {
 	target, _ := os.Readlink(path)
-	if change, ok := changed[path]; ok {
-		path, target = filepath.Join(FilesFolder(folder, change.Root), string(change.Path)), string(change.New.Target)
+	if change, ok := t.changed[path]; ok {
+		path, target = filepath.Join(FilesFolder(t.folder, change.Root), string(change.Path)), string(change.New.Target)
 		if change.New.Kind != File && change.New.Kind != Link {
 			return blob{}
 		}
@@ -83,8 +118,9 @@ func (c classifier) final(folder string, changed map[string]Change, path string,
 	}
 	defer file.Close()
 	info, err := file.Stat()
-	if err != nil {
+	if err != nil || info.Size() > mostHashed-t.hashed {
 		return blob{}
 	}
+	t.hashed += info.Size()
 	return blob{name: gitrepo.BlobName(hashSize, info.Size(), file)}
 }

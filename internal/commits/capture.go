@@ -37,6 +37,8 @@ type Work struct {
 	After  Head          `json:"after"`
 	Refs   []Ref         `json:"refs,omitempty"`
 	Index  []IndexChange `json:"index,omitempty"`
+	// Committed are the versions of files that the branches' new commits have. They are judged at once, and not stored.
+	Committed []IndexChange `json:"-"`
 	// IndexDigest identifies the entries of the index that the guest started with.
 	IndexDigest string `json:"index_digest"`
 	// Pack is the name of the file with the new objects, if there are any.

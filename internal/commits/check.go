@@ -24,9 +24,14 @@ func (w *Work) check(after, checked git, known []string, pack string) error {
 	}
 	for _, change := range w.Index {
 		for _, entry := range change.To {
-			// A submodule's commit lives in the submodule.
-			if fields := strings.Fields(entry); len(fields) == 3 && fields[0] != "160000" {
-				revisions.WriteString(fields[1] + "\n")
+			switch mode, _, _ := strings.Cut(entry, " "); mode {
+			case "100644", "100755", "120000":
+				revisions.WriteString(objectOf(withoutStage(entry)) + "\n")
+			case "160000":
+				// A submodule's commit lives in the submodule.
+			default:
+				// Git would round it to one of those, after we had judged it as none.
+				return fmt.Errorf("its index gives %s the unknown mode %s", text.Path(string(change.Path)), mode)
 			}
 		}
 	}
@@ -47,7 +52,33 @@ func (w *Work) check(after, checked git, known []string, pack string) error {
 			return err
 		}
 	}
+	if err := w.listCommitted(checked, excluded.String()); err != nil {
+		w.Held = "its commits cannot be checked for hidden and held paths: " + err.Error()
+	}
 	return nil
+}
+
+func (w *Work) listCommitted(checked git, excluded string) error {
+	var tips string
+	for _, ref := range w.Refs {
+		if ref.Added > 0 {
+			tips += ref.New + "\n"
+		}
+	}
+	if tips == "" {
+		return nil
+	}
+	added := bounded{most: maxListing}
+	if err := checked.feed(tips+excluded, &added, "rev-list", "--stdin"); err != nil {
+		return err
+	}
+	edits, err := checked.edits(strings.Fields(added.text.String()))
+	for _, edit := range edits {
+		if !strings.HasPrefix(edit.now, "000000") {
+			w.Committed = append(w.Committed, IndexChange{Path: text.Raw(edit.Path), To: []string{edit.now + " 0"}})
+		}
+	}
+	return err
 }
 
 // existing gives those of some objects that the repository has.
@@ -113,16 +144,11 @@ func (r *Ref) describe(g git, excluded string) error {
 	if kind, err := g.run("cat-file", "-t", r.New); err != nil || kind != "commit" {
 		return errors.Join(err, fmt.Errorf("%s does not name a commit", text.Path(string(r.Name))))
 	}
-	var log strings.Builder
+	log := firstLines{most: mostSubjects, longest: 120}
 	if err := g.feed(r.New+"\n"+excluded, &log, "rev-list", "--stdin", "--oneline"); err != nil {
 		return err
 	}
-	for line := range strings.Lines(log.String()) {
-		const longest = 120
-		if r.Added++; r.Added <= mostSubjects {
-			r.Log = append(r.Log, text.Raw(line[:min(len(line)-1, longest)]))
-		}
-	}
+	r.Added, r.Log = log.ended, text.Convert[text.Raw](log.lines)
 	if r.Old == "" || r.Name == detached {
 		return nil
 	}

@@ -15,9 +15,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/scan"
 )
 
-// maxListing bounds git's lists of objects and of changed paths.
-const maxListing = 64 << 20
-
 // Content is something that git holds: a version of a file, a message, or an object with no path.
 type Content struct {
 	scan.File
@@ -121,7 +118,7 @@ func (g git) addPack(folder, name string) (map[string][]string, error) {
 	if _, err := g.run("index-pack", pack); err != nil {
 		return nil, err
 	}
-	var listing bounded
+	listing := bounded{most: maxListing}
 	err := g.stream(nil, &listing, "index-pack", "--verify-stat", pack)
 	objects := map[string][]string{}
 	for line := range strings.Lines(listing.text.String()) {
@@ -137,7 +134,7 @@ func (g git) edits(commits []string) ([]wanted, error) {
 	if len(commits) == 0 {
 		return nil, nil
 	}
-	var listing bounded
+	listing := bounded{most: maxListing}
 	if err := g.feed(strings.Join(commits, "\n")+"\n", &listing, "diff-tree", "--stdin", "-r", "-c", "--root", "--raw", "--no-abbrev", "--no-renames", "-z"); err != nil {
 		return nil, err
 	}
@@ -229,14 +226,4 @@ func readVersion(objects *bufio.Reader, entry string) (*scan.Version, error) {
 	}
 	_, err = io.CopyN(io.Discard, objects, v.Size-int64(len(v.Data))+1)
 	return v, err
-}
-
-// bounded collects a listing, and fails when that grows too long.
-type bounded struct{ text strings.Builder }
-
-func (b *bounded) Write(data []byte) (int, error) {
-	if b.text.Len() > maxListing {
-		return 0, errors.New("too many objects or paths")
-	}
-	return b.text.Write(data)
 }

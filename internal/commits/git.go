@@ -1,7 +1,6 @@
 package commits
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -74,7 +73,7 @@ func (g git) stream(in io.Reader, out io.Writer, args ...string) error {
 	if g.lock != nil {
 		command.ExtraFiles = []*os.File{g.lock}
 	}
-	var complaint bytes.Buffer
+	complaint := firstLines{most: 1, longest: 300}
 	command.Stdin, command.Stdout, command.Stderr = in, out, &complaint
 	err := command.Start()
 	if err == nil {
@@ -83,18 +82,20 @@ func (g git) stream(in io.Reader, out io.Writer, args ...string) error {
 		}
 		err = command.Wait()
 	}
-	if err != nil {
-		const longest = 300
-		reason, _, _ := strings.Cut(strings.TrimSpace(complaint.String()), "\n")
-		return fmt.Errorf("git %s: %s (%w)", args[0], reason[:min(len(reason), longest)], err)
+	if err == nil {
+		return nil
 	}
-	return nil
+	reason := strings.Join(complaint.lines, "")
+	if strings.HasSuffix(reason, ": No space left on device") || strings.HasSuffix(reason, ": Disk quota exceeded") || strings.HasSuffix(reason, "Out of diskspace") {
+		err = unix.ENOSPC
+	}
+	return fmt.Errorf("git %s: %s (%w)", args[0], reason, err)
 }
 
 func (g git) run(args ...string) (string, error) {
-	var out strings.Builder
+	out := bounded{most: maxAnswer}
 	err := g.stream(nil, &out, args...)
-	return strings.TrimSuffix(out.String(), "\n"), err
+	return strings.TrimSuffix(out.text.String(), "\n"), err
 }
 
 // feed is run with input. That comes from a file, so git gets all of it even if we are killed.

@@ -126,7 +126,9 @@ func (c *capture) captureRoot(root int) error {
 	}
 	for i, repo := range c.Repos {
 		if _, reached := c.reached[repo.CommonDir]; reached && files.Within(c.Roots[root], repo.CommonDir) {
-			s.captureCommits(repo, i)
+			if err := s.captureCommits(repo, i); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -1,12 +1,15 @@
 package workspace
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
 	"github.com/paddock-sandbox/paddock/internal/commits"
@@ -22,7 +25,7 @@ func (c *capture) pinned(path string) string {
 	return filepath.Join(c.layer(root), rest)
 }
 
-func (s *scanner) captureCommits(repo gitrepo.Repo, number int) {
+func (s *scanner) captureCommits(repo gitrepo.Repo, number int) error {
 	source := commits.Source{Project: s.Roots[0], Repo: repo, Before: commits.Files{}, After: commits.Files{}, Objects: commits.Files{}, Leads: commits.Files{}}
 	paths := repo.StatePaths()
 	if rest, _ := files.Below(s.Roots[s.root], repo.GitDir); s.isReached(repo.GitDir) {
@@ -47,7 +50,7 @@ func (s *scanner) captureCommits(repo gitrepo.Repo, number int) {
 		}
 	}
 	if maps.Equal(source.Before, source.After) && len(source.Leads) == 0 {
-		return
+		return nil
 	}
 	s.collect(filepath.Join(repo.CommonDir, "objects"), true, source.Objects)
 	scratch, pack := filepath.Join(s.Scratch, gitScratch+strconv.Itoa(number)), filepath.Join(s.Sandbox, "objects"+strconv.Itoa(number)+".pack")
@@ -55,6 +58,10 @@ func (s *scanner) captureCommits(repo gitrepo.Repo, number int) {
 	var work *commits.Work
 	if err == nil {
 		work, err = commits.Capture(source, scratch, pack)
+	}
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		// That is no fault of the commits, and can be mended.
+		return errors.Join(err, files.RemoveAll(scratch), files.RemoveAll(pack))
 	}
 	if err != nil {
 		rest, _ := files.Below(s.Roots[s.root], repo.CommonDir)
@@ -66,7 +73,7 @@ func (s *scanner) captureCommits(repo gitrepo.Repo, number int) {
 		_ = os.Remove(pack)
 	}
 	if work == nil {
-		return
+		return nil
 	}
 	if rest, _ := files.Below(s.Roots[s.root], repo.GitDir); s.isReached(repo.GitDir) {
 		work.Unfinished = gitrepo.Unfinished(filepath.Join(s.written.root.Name(), rest))
@@ -75,6 +82,7 @@ func (s *scanner) captureCommits(repo gitrepo.Repo, number int) {
 		s.note("%s leads to no object, and is left out", text.Path(string(name)))
 	}
 	s.set.Work = append(s.set.Work, *work)
+	return nil
 }
 
 // isRealFolder reports whether the guest wrote a folder at a path, with no link on the way.
