@@ -1,6 +1,9 @@
 package test
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 // nestedFetch defines `inner URL FLAG...`, which fetches in a nested run.
 const nestedFetch = `inner() { url=$1; shift; paddock run "$@" -- curl -fsS --max-time 60 $url || echo failed; }` + "\n"
@@ -43,13 +46,14 @@ func TestTheParentsRulesAndBudgetsHoldInANestedRun(t *testing.T) {
 	})
 }
 
-func TestTheParentsPlaceholderIsWorthNothingInANestedRun(t *testing.T) {
+func TestASecretsHostTakesNoCredentialFromANestedRun(t *testing.T) {
 	inLab(t, func(l *lab) {
 		server := l.web("", nil)
 		l.withSecret()
-		l.write("get.sh", `curl -fsS -H "Authorization: $TOKEN" https://api.test/`)
-		placeholder := l.curl(`echo $TOKEN; { sh get.sh; paddock run --allow api.test --env TOKEN -- sh get.sh; } > /dev/null`, "--secret", "TOKEN=api.test").exits(0).output()
-		l.equal("what arrived", server.headers("Authorization"), realValue+"\n"+placeholder)
+		l.write("get.sh", `for key in "$TOKEN" a-strangers ""; do curl -so /dev/null -w '%{http_code} ' -H "Authorization: $key" https://api.test/; done`)
+		const inner = `paddock run --allow api.test --env TOKEN -- `
+		l.run(`sh get.sh; `+inner+`sh get.sh; `+inner+inner+`sh get.sh`, "--secret", "TOKEN=api.test").prints("200 403 200 403 403 200 403 403 200 ")
+		l.equal("what arrived", strings.TrimSpace(server.headers("Authorization")), realValue)
 	})
 }
 

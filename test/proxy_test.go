@@ -52,6 +52,10 @@ func (l *lab) companyProxy(intercept func(host string) (*tls.Certificate, error)
 		switch {
 		case r.Header.Get("Proxy-Authorization") != "Basic "+base64.StdEncoding.EncodeToString([]byte("me:"+proxyPassword)):
 			w.WriteHeader(http.StatusProxyAuthRequired)
+		case r.Method == http.MethodTrace:
+			_ = r.Header.Write(w)
+		case r.URL.Hostname() == "quoting.test":
+			http.Error(w, "you sent "+r.Header.Get("Proxy-Authorization"), http.StatusBadGateway)
 		case r.URL.Hostname() == "blocked.test" || r.Method == http.MethodConnect && r.URL.Port() == "80":
 			w.WriteHeader(http.StatusForbidden)
 		case r.Method == http.MethodConnect:
@@ -119,6 +123,16 @@ func (l *lab) socksProxy() *mock {
 const threeWays = `fetch https://relayed.test/; fetch https://opened.test/; fetch http://relayed.test/plain`
 
 var threeHellos = []string{"hello from relayed.test/", "hello from opened.test/", "hello from relayed.test/plain"}
+
+func TestTheProxysLoginDoesNotComeBackInItsOwnReplies(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.companyProxy(nil)
+		l.web(otherAddress, nil)
+		l.env = append(l.env, "HTTP_PROXY="+proxyURL)
+		l.curl(`fetch http://a.test; fetch -X TRACE http://a.test; fetch http://quoting.test`, "--allow", "*.test").
+			has("hello from a.test", "TRACE would", "you sent Basic ****").lacks(basicOf("me:" + proxyPassword)[:16])
+	})
+}
 
 // Field case 25.
 func TestAllowedTrafficGoesThroughTheHostsProxyAndDeniedTrafficNowhere(t *testing.T) {

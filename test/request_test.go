@@ -44,6 +44,37 @@ func TestRulesJudgeMethodsAndPathsInAnySpelling(t *testing.T) {
 	})
 }
 
+func TestAMethodInHTTP2IsOneWord(t *testing.T) {
+	inLab(t, func(l *lab) {
+		server := l.web("", nil)
+		l.python(`s = socket.create_connection(("a.test", 80)); replies = s.makefile("rb")
+def frame(kind, flags, stream, body): s.sendall(len(body).to_bytes(3, "big") + bytes([kind, flags, 0, 0, 0, stream]) + body)
+s.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"); frame(4, 0, 0, b"")
+for stream, method in (1, b"GET"), (3, b"POST "):
+    fields = b":method", method, b":scheme", b"http", b":path", b"/", b":authority", b"a.test"
+    frame(1, 5, stream, b"".join(b"\0" * (i % 2 == 0) + bytes([len(f)]) + f for i, f in enumerate(fields)))
+    while (head := replies.read(9)) and (replies.read(int.from_bytes(head[:3], "big")), head[8], head[4] & 1)[1:] != (stream, 1): pass`,
+			l.policy("network.allow = ['a.test']\n[[network.rule]]\nhost = 'a.test'\nmethods = ['POST']\naction = 'deny'")).exits(0).says("not one word")
+		server.saw("GET a.test/")
+	})
+}
+
+func TestRequestsThatAreGivenUpCannotPileUpConnections(t *testing.T) {
+	inLab(t, func(l *lab) {
+		silent := l.tcp(":443", func(conn halfCloser) { _, _ = io.Copy(io.Discard, conn) })
+		l.write("give-up.py", `import socket, ssl
+context = ssl.create_default_context(); context.set_alpn_protocols(["h2"])
+s = context.wrap_socket(socket.create_connection(("a.test", 443)), server_hostname="a.test")
+def frame(kind, flags, stream, body): s.sendall(len(body).to_bytes(3, "big") + bytes([kind, flags]) + stream.to_bytes(4, "big") + body)
+s.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"); frame(4, 0, 0, b"")
+import time
+for stream in range(1, 800, 2):
+    frame(1, 5, stream, b"\x82\x87\x84\x01\x06a.test"); time.sleep(0.005); frame(3, 0, stream, bytes([0, 0, 0, 8]))`)
+		l.try(`ulimit -n 256; paddock run ` + l.policy("[[network.rule]]\nhost = 'a.test'\naction = 'allow'") + ` -- python3 give-up.py`).exits(0).says("too many connections to servers")
+		l.equal("whether it dialled, and within its share", silent.connections.Load() > 20 && silent.connections.Load() < 200, true)
+	})
+}
+
 func TestAHostWithRulesCarriesNoOtherProtocol(t *testing.T) {
 	inLab(t, func(l *lab) {
 		web, database := l.tcp(":443", echo), l.tcp(":3306", func(conn halfCloser) { fmt.Fprint(conn, "ready") })

@@ -80,9 +80,11 @@ func (l *Log) Add(e Event) {
 	if l == nil {
 		return
 	}
-	l.options.Redactor.clean(&e)
+	// The detector gets it as it is, or a name that is dressed as a secret would raise no flag.
+	cleaned := e
+	l.options.Redactor.clean(&cleaned)
 	l.whileOpen(func() {
-		l.write(&e)
+		l.write(&cleaned)
 		l.detector.see(&e)
 	})
 }
@@ -90,7 +92,6 @@ func (l *Log) Add(e Event) {
 // Uploading tells of bytes that have gone to a host since the last call, on a connection that is still open.
 func (l *Log) Uploading(host string, sent int64) {
 	if l != nil {
-		host = l.options.Redactor.Text(host)
 		l.whileOpen(func() { l.detector.seeUpload(&Event{Host: host}, upload{underWay: sent}) })
 	}
 }
@@ -103,6 +104,7 @@ func (l *Log) whileOpen(work func()) {
 	}
 	work()
 	for _, flag := range l.detector.found {
+		l.options.Redactor.clean(&flag)
 		if l.write(&flag); l.options.Flagged != nil {
 			l.options.Flagged(flag)
 		}

@@ -187,6 +187,14 @@ func TestFlagsComeAtTheirThresholds(t *testing.T) {
 	}
 }
 
+func TestANameThatIsDressedAsASecretStillRaisesItsFlag(t *testing.T) {
+	l := newLog(t, Options{Redactor: NewRedactor("made-up-value")})
+	l.Add(Event{Kind: Lookup, Host: "sk-0123456789abcdef.made-up-value.nanopool.org"})
+	if flags := l.events(Flag); len(flags) != 1 || strings.Contains(fmt.Sprint(flags), "made-up") {
+		t.Fatalf("got %v", flags)
+	}
+}
+
 func TestAnUploadIsFlaggedWhileItIsUnderWay(t *testing.T) {
 	l := newLog(t, Options{})
 	l.Uploading("a.test", uploadBytes-1)

@@ -58,7 +58,10 @@ type Gateway struct {
 	// speaksFirst holds the targets whose server has been seen not to wait for the client.
 	speaksFirst recent[policy.Target]
 
-	requests, turningAway, splicing, inbound slots
+	// withheld are the secrets of the sandboxes around this one, with no value, and a placeholder that nobody has.
+	withheld []secret.Secret
+
+	requests, upstream, turningAway, splicing, inbound slots
 
 	record Recorder
 	total  traffic
@@ -77,7 +80,7 @@ func New(config Config) (*Gateway, error) {
 	g := &Gateway{
 		Config: config, ledger: newLedger(config.Policy.Budgets, share(policy.MostConnections)), roots: sync.OnceValue(config.Trust.Pool),
 		requests: make(slots, share(mostRequests)), turningAway: make(slots, share(mostTurningAway)),
-		splicing: make(slots, mostSplicing), inbound: make(slots, share(mostInbound)),
+		upstream: make(slots, share(policy.MostConnections+mostRequests)), splicing: make(slots, mostSplicing), inbound: make(slots, share(mostInbound)),
 	}
 	g.Policy.Network = config.Policy
 	g.web = sync.OnceValue(g.startWebServer)

@@ -36,6 +36,11 @@ func newMask(secrets []secret.Secret, headers map[string]string) mask {
 	return m
 }
 
+func maskOfLogin(login *url.Userinfo) mask {
+	password, _ := login.Password()
+	return newMask([]secret.Secret{{Value: strings.TrimRight(basic(login.Username(), password)[len("Basic "):], "=")}}, nil)
+}
+
 // apply masks a copy, since one value may overlap another.
 func (m mask) apply(masked, original []byte) {
 	for _, value := range m {

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/channel"
@@ -32,7 +31,7 @@ func (s *session) serveRequest(w http.ResponseWriter, r *http.Request) {
 		refusal.respond(w)
 	}
 	if !s.requests.take() {
-		refuse(w, &Refusal{Host: s.route.Target.Host(), Port: s.route.Target.Port, Rule: "built in", Reason: "too many requests are under way", retryAfter: time.Second}, false)
+		refuse(w, s.crowded("too many requests are under way"), false)
 		return
 	}
 	defer s.requests.free()
@@ -57,8 +56,11 @@ func (s *session) serveRequest(w http.ResponseWriter, r *http.Request) {
 		Transport: s.transport(r.ProtoMajor == 2), BufferPool: &buffers, ErrorLog: s.web().quiet,
 		Rewrite: func(request *httputil.ProxyRequest) { s.rewrite(request, credentials) },
 		ModifyResponse: func(answer *http.Response) error {
-			if answer.StatusCode == http.StatusProxyAuthRequired && s.plainProxy(r.ProtoMajor == 2) != nil {
+			if proxy := s.plainProxy(r.ProtoMajor == 2); proxy != nil && answer.StatusCode == http.StatusProxyAuthRequired {
 				return errProxyLogin
+			} else if proxy != nil && proxy.User != nil && answer.StatusCode >= http.StatusBadRequest {
+				// A proxy's page of an error may quote the request.
+				answer.Body = &maskedBody{ReadCloser: answer.Body, mask: maskOfLogin(proxy.User)}
 			}
 			return credentials.cleanReply(answer)
 		},
@@ -103,6 +105,11 @@ func (s *session) judge(r *http.Request, path string) (credentials, *Refusal) {
 	switch {
 	case len(methods) > mostMethods:
 		return credentials{}, s.malformed("it names several methods")
+	case strings.ContainsFunc(r.Method, func(c rune) bool { return c <= ' ' || c > '~' }):
+		// Package http checks that only in HTTP/1.
+		return credentials{}, s.malformed("its method is not one word")
+	case strings.EqualFold(r.Method, http.MethodTrace) && s.plainProxy(r.ProtoMajor == 2) != nil:
+		return credentials{}, s.malformed("TRACE would have the proxy send its login back")
 	case r.Method == http.MethodConnect:
 		return credentials{}, s.malformed("a tunnel could lead anywhere; connect to the host itself, with no proxy variables")
 	case r.URL.Opaque != "" || !strings.HasPrefix(path, "/") && path != "*":
@@ -117,6 +124,9 @@ func (s *session) judge(r *http.Request, path string) (credentials, *Refusal) {
 		return credentials{}, s.refusalFor(verdict)
 	}
 	found, misuse := findCredentials(r, s.route.Target, s.opened, s.Secrets)
+	if misuse.Allowed() {
+		_, misuse = findCredentials(r, s.route.Target, s.opened, s.withheld)
+	}
 	if !misuse.Allowed() {
 		return credentials{}, s.refusalFor(misuse)
 	}

@@ -152,11 +152,30 @@ func (s *session) newTransport(http2 bool) *http.Transport {
 	}
 	// Whatever a request says, it goes to the target that was judged.
 	transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+		// A dial and its handshake outlive a request that is given up, and so need a bound of their own.
+		if !s.upstream.take() {
+			return nil, s.crowded("too many connections to servers are open")
+		}
 		conn, err := dial(ctx)
 		if err != nil {
+			s.upstream.free()
 			return nil, err
 		}
-		return meteredConn{conn, s}, nil
+		return upstreamConn{meteredConn{conn, s}, sync.OnceFunc(s.upstream.free)}, nil
 	}
 	return transport
+}
+
+type upstreamConn struct {
+	meteredConn
+	free func()
+}
+
+func (c upstreamConn) Close() error {
+	defer c.free()
+	return c.meteredConn.Close()
+}
+
+func (s *session) crowded(reason string) *Refusal {
+	return &Refusal{Host: s.route.Target.Host(), Port: s.route.Target.Port, Rule: "built in", Reason: reason, retryAfter: time.Second}
 }

@@ -194,14 +194,13 @@ func (n Network) widenedBy(s Setting) bool {
 		if s.Key == KeyNoProxy {
 			return !anyCovers(n.Bypass, entry)
 		}
-		// An exact name may lead to a private address, which the wildcard above it may not.
-		return s.Key != KeyDeny && !slices.ContainsFunc(n.Allow, func(h Host) bool {
-			return h.covers(entry) && (s.Key == KeyAsk || h.wildcard == entry.wildcard && h.prefix == entry.prefix)
-		})
+		// Naming its port lets ssh past a host's rules and secrets.
+		isGuarded := slices.ContainsFunc(n.guarded(), entry.overlaps)
+		namesPort := s.Key == KeyAllow && entry.HasPort() && isGuarded && !slices.ContainsFunc(n.Allow, func(h Host) bool { return h.HasPort() && h.covers(entry) })
+		return namesPort || s.Key != KeyDeny && !n.allows(entry, s.Key == KeyAsk)
 	case Rule:
 		// The first rule that allows something on a host refuses the rest; a further one adds to it.
-		return entry.Action != Deny && (n.widenedBy(Setting{Key: KeyAllow, entry: entry.Host}) ||
-			slices.ContainsFunc(n.ruled(Allow), entry.Host.overlaps))
+		return entry.Action != Deny && (!n.allows(entry.Host, false) || slices.ContainsFunc(n.ruled(Allow), entry.Host.overlaps))
 	case Publication:
 		return !slices.ContainsFunc(n.Publish, func(p Publication) bool { return p.Outer == entry.Outer && p.Inner == entry.Inner })
 	}
@@ -215,6 +214,13 @@ func (n Network) widenedBy(s Setting) bool {
 	default:
 		return true
 	}
+}
+
+// allows reports whether network.allow has a host already. An exact name may lead to a private address, which the wildcard above it may not.
+func (n Network) allows(host Host, onlyAsking bool) bool {
+	return slices.ContainsFunc(n.Allow, func(h Host) bool {
+		return h.covers(host) && (onlyAsking || h.wildcard == host.wildcard && h.prefix == host.prefix)
+	})
 }
 
 // forbidsNetwork is Layer.forbids for the network, where p is the ceiling.

@@ -90,7 +90,7 @@ func (r *reader) key(prefix []string, node *unstable.Node) ([]string, Origin) {
 	path, origin := slices.Clone(prefix), Origin{Source: r.name}
 	for parts := node.Key(); parts.Next(); {
 		part := string(parts.Node().Data)
-		if strings.Join(path, ".") != string(KeyEnvSet) {
+		if len(path) > 2 || strings.Join(path, ".") != string(KeyEnvSet) {
 			part = strings.ToLower(part)
 		}
 		path, origin.Line = append(path, part), r.parser.Shape(parts.Node().Raw).Start.Line

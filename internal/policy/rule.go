@@ -82,11 +82,22 @@ func checkPathPattern(pattern string) error {
 		return errors.New("a bracket or a brace is not closed")
 	case strings.Count(pattern, "*")+strings.Count(pattern, "{") > mostWildcards || strings.Count(pattern, "**") > 2:
 		return fmt.Errorf("a path can have two ** and %d wildcards in all; use several rules", mostWildcards)
+	case spellings(pattern) > mostSpellings:
+		return fmt.Errorf("a path's braces can stand for %d spellings; use several rules", mostSpellings)
 	}
 	return nil
 }
 
-const mostWildcards = 8
+const mostWildcards, mostSpellings = 8, 1000
+
+// spellings is no less than the ways through a pattern's braces, each of which a match may try.
+func spellings(pattern string) int {
+	count := 1
+	for _, group := range strings.Split(pattern, "{")[1:] {
+		count = min(count*(1+strings.Count(group, ",")), mostSpellings+1)
+	}
+	return count
+}
 
 func withoutLastSlash(path string) string {
 	if len(path) > 1 {

@@ -195,14 +195,18 @@ func (n Network) Guards(t Target) bool { return len(n.guarding(t)) > 0 }
 // GuardsPort reports whether one of those names the port, which is then known to be for HTTP.
 func (n Network) GuardsPort(t Target) bool { return slices.ContainsFunc(n.guarding(t), Host.HasPort) }
 
-func (n Network) guarding(t Target) (hosts []Host) {
+func (n Network) guarding(t Target) []Host {
+	return slices.DeleteFunc(n.guarded(), func(h Host) bool { return !h.Binds(t) })
+}
+
+func (n Network) guarded() (hosts []Host) {
 	for _, rule := range n.Rules {
 		hosts = append(hosts, rule.Host)
 	}
 	for _, secret := range n.Secrets {
 		hosts = append(hosts, secret.Host)
 	}
-	return slices.DeleteFunc(hosts, func(h Host) bool { return !h.Binds(t) })
+	return hosts
 }
 
 // Request judges an HTTP request on an allowed connection. A server may take it as any of the
