@@ -155,6 +155,14 @@ func TestNoDescriptorLeaksIn(t *testing.T) {
 	})
 }
 
+func TestACrashCannotBeMadeToStartTheHostsHandler(t *testing.T) {
+	eachUser(t, func(w *world) {
+		for _, trace := range []string{"--trace=false", "--trace"} {
+			w.run(`ulimit -c 0; ulimit -n 99; prlimit --raw --noheadings -o SOFT --core --nofile`, trace).prints("1", "99")
+		}
+	})
+}
+
 func TestAPlantedHostSocketCannotBeReached(t *testing.T) {
 	eachIsolation(t, func(w *world) {
 		w.sh(`mkdir ~/shown ~/bin`)

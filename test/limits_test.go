@@ -33,6 +33,14 @@ func TestAMemoryHogIsEnded(t *testing.T) {
 	})
 }
 
+func TestAHogWhoseFirstThreadHasLeftIsEnded(t *testing.T) {
+	need(t, "python3")
+	eachUser(t, func(w *world) {
+		w.struck(`python3 -c 'import ctypes, threading, time
+threading.Thread(target=lambda: (time.sleep(0.3), b"x" * (300 << 20), time.sleep(30))).start(); ctypes.CDLL(None).pthread_exit(0)'`, "memory", "100M", 137)
+	})
+}
+
 func TestAForkBombIsStopped(t *testing.T) {
 	eachIsolation(t, func(w *world) {
 		const bomb = `bomb() { if [ $1 -gt 0 ]; then bomb $(($1 - 1)) $2 & bomb $(($1 - 1)) $2 & fi; sleep $2; wait; }; bomb `

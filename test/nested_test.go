@@ -58,6 +58,21 @@ func TestANestedRunHasNoneOfTheParentsSecretsOrHome(t *testing.T) {
 	})
 }
 
+func TestAFolderThatHoldsTheProjectShowsNoneOfItsKeys(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.sh(`mkdir -p ~/work/app; ln -s work ~/link`)
+		w.project = w.home + "/work/app"
+		w.repo()
+		w.sh(`echo SECRET > .env; git remote add origin https://me:SECRET@git.test/a.git`)
+		const look = `sh -c 'cat $0/app/a.txt; ! grep -rs SECRET $0' `
+		w.run(look+`~/link; git remote get-url origin`, "--read", "~/link").prints("one", "https://git.test/a.git")
+		for _, mode := range []string{"overlay", "direct"} {
+			w.run(`git remote get-url origin; mkdir /tmp/x; cd /tmp/x; paddock run --read ~/work -- `+look+`~/work`, "--read", "~/work", "--workspace", mode).
+				prints("https://git.test/a.git", "one")
+		}
+	})
+}
+
 func TestANestedRunRefusesWhatOnlyTheHostCanGive(t *testing.T) {
 	eachUser(t, func(w *world) {
 		marker := w.base + "/ran"

@@ -57,7 +57,7 @@ func appendValue(to []byte, v reflect.Value) []byte {
 
 // unmarshal fills a message that is still zero. No type of message may contain itself.
 func unmarshal(data []byte, message any) error {
-	d := decoder{rest: data}
+	d := decoder{rest: data, room: mostDecoded}
 	if d.fill(reflect.ValueOf(message).Elem()); d.failed || len(d.rest) > 0 {
 		return errMalformed
 	}
@@ -67,7 +67,11 @@ func unmarshal(data []byte, message any) error {
 type decoder struct {
 	rest   []byte
 	failed bool
+	room   uint64
 }
+
+// mostDecoded bounds the memory that the elements of a message take. One of a byte may take eighty.
+const mostDecoded = 4 * MaxMessage
 
 // number gives zero from the first failure on.
 func (d *decoder) number() uint64 {
@@ -80,13 +84,14 @@ func (d *decoder) number() uint64 {
 	return n
 }
 
-// count refuses more elements than there are bytes left, which bounds what a message can allocate.
-func (d *decoder) count() int {
+// count refuses more elements of a size than there are bytes left, or than there is room for.
+func (d *decoder) count(size uintptr) int {
 	n := d.number()
-	if n > uint64(len(d.rest)) {
+	if n > uint64(len(d.rest)) || n*uint64(size) > d.room {
 		d.rest, d.failed = nil, true
 		return 0
 	}
+	d.room -= n * uint64(size)
 	return int(n)
 }
 
@@ -108,11 +113,11 @@ func (d *decoder) fill(v reflect.Value) {
 			v.Set(fresh(v.Type().Elem()).Addr())
 		}
 	case kind == reflect.String:
-		n := d.count()
+		n := d.count(1)
 		v.SetString(string(d.rest[:n]))
 		d.rest = d.rest[n:]
 	case kind == reflect.Slice || kind == reflect.Array:
-		n := d.count()
+		n := d.count(v.Type().Elem().Size())
 		if kind == reflect.Slice {
 			v.Grow(n)
 			v.SetLen(n)
@@ -123,7 +128,7 @@ func (d *decoder) fill(v reflect.Value) {
 		}
 	case kind == reflect.Map:
 		v.Set(reflect.MakeMap(v.Type()))
-		for range d.count() {
+		for range d.count(v.Type().Key().Size() + v.Type().Elem().Size()) {
 			v.SetMapIndex(fresh(v.Type().Key()), fresh(v.Type().Elem()))
 		}
 	case kind == reflect.Struct:

@@ -40,6 +40,15 @@ func TestAMessageComesBackWholeOrNotAtAll(t *testing.T) {
 	}
 }
 
+func TestAShortMessageCannotTakeMuchMemory(t *testing.T) {
+	for count, passes := range map[int]bool{600_000: true, 3_000_000: false} {
+		data, _ := marshal(Task{Args: make([]text.Raw, count)})
+		if err := unmarshal(data, new(Task)); (err == nil) != passes {
+			t.Errorf("%d empty arguments: %v", count, err)
+		}
+	}
+}
+
 func FuzzMessage(f *testing.F) {
 	seed, _ := marshal(sample)
 	f.Add(seed)

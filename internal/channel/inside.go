@@ -2,7 +2,10 @@ package channel
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
+	"os"
+	"strings"
 )
 
 // InsideSocket is where a guest takes the requests of the paddock that its commands run. That may be of
@@ -14,18 +17,36 @@ const MostInside = 32
 
 // Relay passes messages and their streams between a client that speaks JSON and the host, until either hangs up.
 func Relay(client, host Conversation) {
-	pass := func(to, from Conversation) {
+	pass := func(to, from Conversation, passes func([]io.ReadWriteCloser) bool) {
 		defer to.Close()
 		for {
 			var message json.RawMessage
 			streams, err := from.Receive(&message)
+			if !passes(streams) {
+				// Closing may wait too.
+				go CloseAll(streams)
+				return
+			}
 			if err != nil || to.Send(message, streams...) != nil {
 				return
 			}
 		}
 	}
-	go pass(client, InJSON(host))
-	pass(InJSON(host), client)
+	go pass(client, InJSON(host), func([]io.ReadWriteCloser) bool { return true })
+	pass(InJSON(host), client, isAtMostAFile)
+}
+
+// isAtMostAFile admits a nested run's claim. The last close of a socket can be made to wait for ever, which the host must not.
+func isAtMostAFile(streams []io.ReadWriteCloser) bool {
+	if len(streams) != 1 {
+		return len(streams) == 0
+	}
+	file, isFile := streams[0].(*os.File)
+	if !isFile {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
 }
 
 // InJSON gives a conversation whose messages travel as JSON inside those of another.
@@ -45,6 +66,11 @@ func (c inJSON) Send(message any, streams ...io.ReadWriteCloser) error {
 func (c inJSON) Receive(message any) ([]io.ReadWriteCloser, error) {
 	var body string
 	streams, err := c.Conversation.Receive(&body)
+	// An element of three bytes may take fifty when it is decoded.
+	const mostElements = 1 << 17
+	if strings.Count(body, ",") > mostElements {
+		err = errors.New("a message has too many parts")
+	}
 	if err == nil {
 		err = json.Unmarshal([]byte(body), message)
 	}

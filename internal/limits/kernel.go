@@ -169,6 +169,7 @@ func (m *KernelMeter) memory(processes []process) int64 {
 	total := func(exact bool) int64 {
 		var private, mapped int64
 		for _, p := range processes {
+			p = p.living()
 			var details []byte
 			if exact {
 				details = p.read("smaps_rollup")
@@ -213,7 +214,7 @@ func unlinked(processes []process, inMemory bool) int64 {
 	var total int64
 	seen := map[[2]uint64]bool{}
 	for _, p := range processes {
-		folder := p.path("fd/")
+		folder := p.living().path("fd/")
 		for _, name := range files.List(folder) {
 			var status unix.Stat_t
 			if unix.Stat(folder+name, &status) != nil || status.Nlink != 0 || status.Blocks == 0 || seen[[2]uint64{status.Dev, status.Ino}] {
@@ -270,6 +271,18 @@ func (p process) read(name string) []byte {
 }
 
 func (p process) status() []string { return StatFields(p.read("stat")) }
+
+// living gives a thread that still has the process's memory and descriptors. The first may have left before the others.
+func (p process) living() process {
+	if status := p.status(); len(status) > 0 && status[0] == "Z" {
+		for _, name := range files.List(p.path("task")) {
+			if thread := int(number(name)); thread != p.pid {
+				return process{p.root, thread}
+			}
+		}
+	}
+	return p
+}
 
 // StatFields splits /proc/PID/stat from the state on. The name before it may hold anything.
 func StatFields(stat []byte) []string {

@@ -43,7 +43,7 @@ func (m *KernelMeter) KillLargest(bytes int64) {
 	held, total := map[process]int64{}, int64(0)
 	for _, p := range m.processes() {
 		if p.pid != 1 {
-			held[p] = heldBy(p.read("status"))
+			held[p] = heldBy(p.living().read("status"))
 			total += held[p]
 		}
 	}

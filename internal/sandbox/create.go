@@ -241,7 +241,7 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	if err != nil {
 		return isolation.Filesystem{}, err
 	}
-	s.sight = sight{request, view.Mounts, view.Hidden}
+	shown := slices.Clone(view.Mounts)
 	s.addHelp(&view)
 	s.conceal(&view)
 	private, err := s.makePrivateFolders()
@@ -267,6 +267,13 @@ func (s *Sandbox) prepare(plain bool) (isolation.Filesystem, error) {
 	}
 	s.disk = s.newDisk(private)
 	view.Hidden = append(view.Hidden, text.Convert[string](space.Hidden)...)
+	// The project may also lie in a folder that is shown, under another name or to a nested sandbox, and there it is the host's own.
+	for _, path := range text.Convert[string](space.Redacted) {
+		if slices.ContainsFunc(shown, func(m isolation.Mount) bool { return files.Within(m.Source, path) }) {
+			view.Hidden = append(view.Hidden, path)
+		}
+	}
+	s.sight = sight{request, shown, view.Hidden}
 	view.Mounts = slices.Concat(view.Mounts, space.Mounts, private, certificates)
 	s.concealed = view.Hidden
 	return view.Filesystem, nil

@@ -121,11 +121,22 @@ func build(options Options, goarch string) Program {
 		if options.Trace {
 			section = traced(abi, section)
 		}
+		section = append(guards(abi, keepCoreLimit()), section...)
 		program = append(program, jump(unix.BPF_JEQ, abi.audit, 1, 0),
 			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JA, K: uint32(len(section))})
 		program = append(program, section...)
 	}
 	return append(program, verdict(unix.SECCOMP_RET_KILL_PROCESS))
+}
+
+// guards are checks that may run off their ends, into what follows.
+func guards(abi abi, list []check) (front Program) {
+	for _, c := range list {
+		if number := lookup(c.name).numbers[abi.column]; number >= 0 {
+			front = append(append(front, load(numberOffset), jump(unix.BPF_JEQ, uint32(number), 0, len(c.code))), c.code...)
+		}
+	}
+	return front
 }
 
 func buildSection(abi abi, plain []call, special []check) Program {

@@ -32,13 +32,7 @@ func BuildFollowed(options Options, stopsStats bool) Program {
 		}
 		special = append(special, check{"statx", flagged(2)}, check{"newfstatat", flagged(3)})
 	}
-	var front Program
-	for _, c := range special {
-		if number := lookup(c.name).numbers[abis(runtime.GOARCH)[0].column]; number >= 0 {
-			front = append(append(front, load(numberOffset), jump(unix.BPF_JEQ, uint32(number), 0, len(c.code))), c.code...)
-		}
-	}
-	program := append(front, Build(options)...)
+	program := append(guards(abis(runtime.GOARCH)[0], special), Build(options)...)
 	for i := range program {
 		if program[i] == notify()[0] {
 			program[i] = stop

@@ -139,3 +139,10 @@ func checks(options Options) []check {
 	}
 	return list
 }
+
+// keepCoreLimit feigns a change of that limit. At 0, which any process may choose, a crash would start the host's crash handler, as root.
+func keepCoreLimit() []check {
+	feign := fail(0)
+	unlessNull := Program{loadArg(2), jump(unix.BPF_JEQ, 0, 0, 2), load(argsOffset + 8*2 + 4), jump(unix.BPF_JEQ, 0, 1, 0), feign[0]}
+	return []check{{"setrlimit", when(equals(0, unix.RLIMIT_CORE), feign)}, {"prlimit64", when(equals(1, unix.RLIMIT_CORE), unlessNull)}}
+}
