@@ -265,7 +265,7 @@ func TestARemoteEngineWorksAndKeepsTheWorkWhileItIsOutOfReach(t *testing.T) {
 		l.web("", nil)
 		l.curl(`cat a.txt; fetch https://ok.test/; fetch https://no.test/`, "--allow=ok.test").prints("one", "hello from ok.test/", "failed")
 
-		p, _ := l.pause(`echo saved > work`, ``)
+		p, _ := l.pause(`echo saved > work; `+writeLogin("new"), ``, asClaude)
 		c := l.container()
 		cut()
 		p.wait().exits(125).says("has not come back", "it is safe")
@@ -274,6 +274,7 @@ func TestARemoteEngineWorksAndKeepsTheWorkWhileItIsOutOfReach(t *testing.T) {
 		l.relay(address, socket)
 		l.paddock("diff").has("+saved")
 		l.engineLacks(c)
+		l.run(showLogin, asClaude).prints(`"new"`)
 	})
 }
 

@@ -60,7 +60,7 @@ func TestWorkComesBackFromTheDiskOfAMonitorThatWasKilled(t *testing.T) {
 	t.Parallel()
 	w := ordinaryWorld(t).on("microvm")
 	w.repo()
-	p, _ := w.pause(`echo saved > work; rm b.txt; sync`, "", "--memory", "256M")
+	p, _ := w.pause(`echo saved > work; rm b.txt; sync work .`, "", "--memory", "256M")
 	family := descendants(p.Process.Pid)
 	w.must(syscall.Kill(family[len(family)-1], syscall.SIGKILL))
 	p.wait().exits(125).says("starting a machine to bring back", "ended before the command did")

@@ -29,6 +29,8 @@ type Request struct {
 	Owner files.Owner
 	// Store is the profile's place in the state folder, and History the project's place for this profile.
 	Store, History string
+	// Unsettled reports whether the files of a sandbox that has ended may still come back.
+	Unsettled func(sandbox string) bool
 }
 
 // Folder is an agent's own folder in one sandbox. The guest gets copies, and only named files are copied back.
@@ -74,7 +76,7 @@ func OpenFolder(r Request) (*Folder, error) {
 			}
 		}
 	}
-	if err := f.locked(func() error { f.catchUp(); return f.fill(r) }); err != nil {
+	if err := f.locked(func() error { f.catchUp(r.Unsettled); return f.fill(r) }); err != nil {
 		if f.claim != nil {
 			defer f.claim.Close()
 		}
@@ -123,15 +125,16 @@ func (f *Folder) fill(r Request) (err error) {
 
 // catchUp takes the newest login from the sandboxes that run, and closes the folders of those that were killed.
 // What fails stays for the next time.
-func (f *Folder) catchUp() {
+func (f *Folder) catchUp(unsettled func(string) bool) {
 	for _, id := range files.List(filepath.Dir(f.live)) {
 		other := &Folder{store: f.store, live: filepath.Join(filepath.Dir(f.live), id)}
 		unread := files.LoadJSON(filepath.Join(other.live, "kept.json"), version, &other.kept)
 		claim, err := files.TryLock(filepath.Join(other.live, "lock"))
 		switch {
-		case err != nil && unread == nil:
-			_, _ = other.syncLogin()
-		case err != nil:
+		case err != nil || unsettled(id):
+			if unread == nil {
+				_, _ = other.syncLogin()
+			}
 		case unread == nil || files.Missing(unread):
 			_, _ = other.save()
 		}
@@ -155,6 +158,13 @@ func (f *Folder) followLogin() {
 			_ = f.locked(func() error { _, err := f.syncLogin(); return err })
 		}
 	}
+}
+
+// Leave is Close for a folder that the guest's files have not come back to yet. The agent's next run saves it.
+func (f *Folder) Leave() {
+	close(f.stop)
+	<-f.done
+	_ = f.claim.Close()
 }
 
 // Close saves what persists and removes the rest. The guest must have ended. It gives notes for the user.

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/paddock-sandbox/paddock/internal/agent"
 	"github.com/paddock-sandbox/paddock/internal/hostview"
@@ -31,9 +32,10 @@ func (s *Sandbox) addAgentFolder(private []isolation.Mount) (_ []isolation.Mount
 	if s.agent == nil {
 		s.agent, err = agent.OpenFolder(agent.Request{
 			Agent: profile, Sandbox: s.ID, Project: s.Project, Env: s.env, Owner: s.boundary.Identity().Outside,
-			Note:    note.Write(s.options.Policy, s.Project),
-			Store:   filepath.Join(store.Folder, "agents", profile.Name),
-			History: filepath.Join(store.Project(s.Project).PersistentFolders(), "agent-"+profile.Name),
+			Note:      note.Write(s.options.Policy, s.Project),
+			Store:     filepath.Join(store.Folder, "agents", profile.Name),
+			History:   filepath.Join(store.Project(s.Project).PersistentFolders(), "agent-"+profile.Name),
+			Unsettled: func(id string) bool { return slices.Contains(store.Claimed(), id) },
 		})
 		if err != nil {
 			return nil, fmt.Errorf("cannot prepare the folder of %s: %w; --agent none runs without it", profile.Name, err)

@@ -194,14 +194,17 @@ func (s *Sandbox) Close(exited channel.Exited, failure error) (Outcome, error) {
 	s.endNested()
 	s.disconnect(&outcome.End)
 	destroyed := s.guest.Destroy()
-	s.closeAgentFolder()
 	if errors.Is(destroyed, isolation.ErrStranded) {
+		if s.agent != nil {
+			s.agent.Leave()
+		}
 		s.dropRecord()
 		// Or else it would pass for running, and later for crashed.
 		_ = s.manager.Store.SaveEnd(s.ID, outcome.End)
 		s.claim.Abandon()
 		return outcome, fmt.Errorf("%s: %w; it is safe, and each paddock command tries again", s.Name, destroyed)
 	}
+	s.closeAgentFolder()
 	if err := errors.Join(destroyed, s.finish(&outcome)); err != nil {
 		s.claim.Abandon()
 		return outcome, err

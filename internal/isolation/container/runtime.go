@@ -188,6 +188,14 @@ func (w lastWords) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
+// AwaitEnd gives the runtime some time to end by itself.
+func (j *Jail) AwaitEnd(patience time.Duration) {
+	select {
+	case <-j.ended:
+	case <-time.After(patience):
+	}
+}
+
 // Explain kills a runtime that has failed, and adds the end of its standard error, which a guest may have written.
 func (j *Jail) Explain(err error) error {
 	j.Kill()

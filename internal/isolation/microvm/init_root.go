@@ -126,7 +126,8 @@ func (s setup) addPlaces(w *writes) error {
 			return err
 		}
 	}
-	return os.WriteFile(w.folder+"/places", []byte(list), 0o600)
+	// Without it, nothing could be brought back from the disk of a machine that has died.
+	return files.Replace(w.folder+"/places", []byte(list), files.Synced)
 }
 
 func bind(from, to string, writable bool) error {

@@ -41,10 +41,16 @@ type machine struct {
 	link    *remote.Link
 }
 
+const (
+	// lingerTime is for a guest that is left alone, which kills its commands and writes out its cache.
+	lingerTime = 30 * time.Second
+	// endPatience is for a guest to send what its commands wrote.
+	endPatience = 5 * time.Minute
+)
+
 // bootIn returns when the guest has taken its setup. seconds bounds that, if it is not 0.
 func (m *MicroVM) bootIn(monitor monitor, spec isolation.Spec, size hardware, setupNow func() setup, seconds int32) (*machine, error) {
-	// A guest that is left alone kills its commands and writes out its cache.
-	runtime := container.Runtime{ReadOnly: true, Linger: 30 * time.Second, Mounts: []isolation.Mount{
+	runtime := container.Runtime{ReadOnly: true, Linger: lingerTime, Mounts: []isolation.Mount{
 		{Kind: isolation.Shared, Source: m.boot.kernel, Target: kernelPath}, {Kind: isolation.Shared, Source: m.boot.initramfs, Target: initramfsPath},
 	}}
 	if size.disk.path != "" {

@@ -223,8 +223,10 @@ func (l *Link) End(kept Kept) error {
 		}
 		// Since a crash, an agent's folder or a persistent one may have been cleared away. That must not strand the others.
 		info, gone := os.Stat(string(folder.Host))
-		if gone != nil {
+		if files.Missing(gone) {
 			continue
+		} else if gone != nil {
+			return gone
 		}
 		// An archive has no entry for its top, which could be closed to us.
 		if info.Mode()&0o700 != 0o700 {
