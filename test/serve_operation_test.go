@@ -156,11 +156,14 @@ func TestASignalDrainsTheServer(t *testing.T) {
 		s.send("GET", "/health", "").is(200)
 		working, pausing := s.create("base"), s.create("base", `"autoPause":true`)
 		pausing.exec("echo kept > file").exits(0)
+		paused := s.create("base")
+		s.call("POST /sandboxes/" + paused.id + "/pause").is(204)
 		under := working.begin("until test -e go; do sleep 0.02; done; echo finished")
 
 		w.must(s.process.Process.Signal(syscall.SIGTERM))
 		w.eventually(func() bool { return s.send("GET", "/health", "").StatusCode == http.StatusServiceUnavailable }, "the drain")
 		w.equal("Retry-After", s.call("POST /v2/sandboxes", `{"templateID":"base"}`).is(503).Header.Get("Retry-After"), "1")
+		s.call("POST /v2/sandboxes/" + paused.id + "/connect").is(503)
 		working.daemon("POST", "/files?path=go", "").is(200)
 		working.finish(under).prints("finished")
 		for line := range strings.Lines(s.process.wait().exits(0).says(`"msg":"sandbox created"`, working.id).stderr) {
@@ -172,6 +175,7 @@ func TestASignalDrainsTheServer(t *testing.T) {
 		pausing.call("GET /sandboxes/" + working.id).is(404)
 		pausing.call("POST /v2/sandboxes/" + pausing.id + "/connect").is(201)
 		pausing.exec("cat file").prints("kept")
+		pausing.call("POST /v2/sandboxes/" + paused.id + "/connect").is(201)
 	})
 }
 

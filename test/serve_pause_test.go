@@ -80,3 +80,20 @@ func TestAKernelThatIsBusyAtAPauseKeepsItsState(t *testing.T) {
 		b.daemon("POST", "/execute", `{"language":"bash","code":"echo $x"}`, "E2b-Sandbox-Port", "49999").is(200, "kept")
 	})
 }
+
+func TestOddFilesAndAStaleLockDoNotKeepASandboxFromResuming(t *testing.T) {
+	eachSystem(t, func(w *world, template string) {
+		s := w.serve("--pool", "0")
+		defer s.stop()
+		made := s.call("POST /v3/templates", `{"name":"locking-`+template+`"}`).is(202)
+		path := "/templates/" + made.field("templateID") + "/builds/" + made.field("buildID")
+		s.call("POST /v2"+path, `{"fromTemplate":"`+template+`","steps":[{"type":"RUN","args":["echo built > file"]}],
+			"startCmd":"mkdir lock && touch /dev/shm/ready && sleep 170","readyCmd":"test -e /dev/shm/ready"}`).is(202)
+		w.eventually(func() bool { return s.call("GET "+path+"/status").field("status") == "ready" }, "the build")
+		b := s.create("locking-" + template)
+		b.exec("ln -s ../../../../x link; touch .wh.file").exits(0)
+		s.call("POST /sandboxes/"+b.id+"/pause", `{"memory":false}`).is(204)
+		s.call("POST /v2/sandboxes/" + b.id + "/connect").is(201)
+		b.exec("cat file; readlink link").prints("built", "../../../../x")
+	})
+}

@@ -128,6 +128,37 @@ func TestARemovedKeyLosesItsSandboxesAtOnce(t *testing.T) {
 	})
 }
 
+func TestARemovedKeyBootsNothingMore(t *testing.T) {
+	eachUser(t, func(w *world) {
+		s := w.serve("--pool", "0")
+		guest := s.addKey("guest", "--host")
+		made := guest.call("POST /v3/templates", `{"name":"slow"}`).is(202)
+		path := "/templates/" + made.field("templateID") + "/builds/" + made.field("buildID")
+		guest.call("POST /v2"+path, `{"fromTemplate":"host","startCmd":"sleep 170","readyCmd":"test ! -e stall"}`).is(202)
+		w.eventually(func() bool { return guest.call("GET "+path+"/status").field("status") == "ready" }, "the build")
+		b := guest.create("slow")
+		b.exec("touch stall").exits(0)
+		guest.call("POST /sandboxes/"+b.id+"/pause", `{"memory":false}`).is(204)
+		resumed := make(chan bool, 3)
+		for range cap(resumed) {
+			go func() { resumed <- guest.attempt("POST /v2/sandboxes/"+b.id+"/connect", "") }()
+		}
+		running := func() int { return len(descendants(s.process.Process.Pid)) }
+		w.eventually(func() bool { return running() > 1 }, "the boot")
+		w.paddock("key", "rm", "guest").exits(0)
+		guest.call("GET /v2/sandboxes").is(401)
+		w.eventually(func() bool { return len(resumed) == cap(resumed) && running() == 0 }, "every boot to end")
+		w.equal("whether any was resumed", <-resumed || <-resumed || <-resumed, false)
+	})
+}
+
+func TestAStrangersPageCannotChooseThePortOfASignedURL(t *testing.T) {
+	eachUser(t, func(w *world) {
+		allowed := w.serve("--pool", "0").send("OPTIONS", "/files?signature=x", "").is(204).Header.Get("Access-Control-Allow-Headers")
+		w.equal("whether "+allowed+" is for uploads alone", strings.Contains(allowed, "Content-Type") && !strings.Contains(allowed, "*") && !strings.Contains(allowed, "E2b"), true)
+	})
+}
+
 func TestQuotasAndCapacityAskToComeBackLater(t *testing.T) {
 	eachUser(t, func(w *world) {
 		s := w.serve("--max-sandboxes", "3")

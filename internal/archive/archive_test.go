@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,6 +50,16 @@ func TestATreeComesOutAsItWentIn(t *testing.T) {
 		}
 		if got, want := sh(t, to, describe), sh(t, from, describe); got != want {
 			t.Fatalf("got:\n%s\nwant:\n%s", got, want)
+		}
+	}
+}
+
+func TestThePathsThatAreHeldInMemoryAreBounded(t *testing.T) {
+	folder := &tar.Header{Typeflag: tar.TypeDir, Name: strings.Repeat("a", 200), Mode: 0o755}
+	for count, passes := range map[int]bool{3: true, 5: false} {
+		u := &Unpacker{Room: 1 << 20, remembered: mostRemembered - 1000}
+		if err := u.Unpack(scratch(t), bytes.NewReader(streamOf(slices.Repeat([]*tar.Header{folder}, count)...))); (err == nil) != passes {
+			t.Errorf("%d folders: %v", count, err)
 		}
 	}
 }

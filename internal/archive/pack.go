@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -36,7 +37,8 @@ type Packer struct {
 	// Unlock lets it change the mode of what the owner may not read, while it reads that.
 	Unlock bool
 	// linked has the first path of each file with several.
-	linked map[[2]uint64]string
+	linked     map[[2]uint64]string
+	remembered int
 }
 
 // NewPacker starts a stream, which Close ends.
@@ -70,6 +72,10 @@ func (p *Packer) add(root *os.Root, name string) error {
 	if err != nil || p.Choose != nil && p.Choose(name, info) == Leave {
 		return err
 	}
+	if p.Layer && strings.HasPrefix(path.Base(name), WhiteoutPrefix) {
+		// It would be read as the deletion of another.
+		return nil
+	}
 	status := files.Stat(info)
 	header := &tar.Header{
 		Name: name, Mode: int64(status.Mode & 0o7777), Uid: int(status.Uid), Gid: int(status.Gid), ModTime: info.ModTime(), Format: tar.FormatPAX,
@@ -90,8 +96,9 @@ func (p *Packer) add(root *os.Root, name string) error {
 		if header.Typeflag, header.Linkname = tar.TypeLink, p.linked[id]; header.Linkname != "" {
 			break
 		}
-		if status.Nlink > 1 {
-			p.linked[id] = name
+		// Beyond that, each name travels as a file of its own.
+		if status.Nlink > 1 && p.remembered < mostRemembered {
+			p.linked[id], p.remembered = name, p.remembered+len(name)
 		}
 		return p.addFile(root, header, info)
 	case mode&fs.ModeSymlink != 0:

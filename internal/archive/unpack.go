@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +25,9 @@ var ErrTooLarge = errors.New("it holds more than there is room for")
 // entryCost is what each entry counts for against the room, apart from its contents.
 const entryCost = 256
 
+// mostRemembered bounds the paths that are held in memory, for one stream.
+const mostRemembered = 256 << 20
+
 // Unpacker writes entries into a folder. It makes no device, and follows no link, even one that a sandbox puts there meanwhile.
 // Each entry replaces what is at its path, so a stream that was cut short can be unpacked again.
 type Unpacker struct {
@@ -36,7 +40,23 @@ type Unpacker struct {
 
 	top int
 	// folders get their modes and times last, since those might keep us out.
-	folders []*tar.Header
+	folders    []folderEnd
+	remembered int
+}
+
+type folderEnd struct {
+	name     string
+	mode     uint32
+	modified time.Time
+}
+
+// Remember counts a path that is held in memory until the stream's end.
+func (u *Unpacker) Remember(name string) error {
+	const overhead = 48
+	if u.remembered += len(name) + overhead; u.remembered > mostRemembered {
+		return fmt.Errorf("its paths take more than %s", text.Size(mostRemembered))
+	}
+	return nil
 }
 
 // Open starts unpacking into a folder. Close must follow.
@@ -69,11 +89,11 @@ func (u *Unpacker) Unpack(folder string, from io.Reader) error {
 // Close completes the folders.
 func (u *Unpacker) Close() (err error) {
 	defer unix.Close(u.top)
-	slices.SortStableFunc(u.folders, func(a, b *tar.Header) int { return cmp.Compare(len(b.Name), len(a.Name)) })
-	for _, header := range u.folders {
+	slices.SortStableFunc(u.folders, func(a, b folderEnd) int { return cmp.Compare(len(b.name), len(a.name)) })
+	for _, end := range u.folders {
 		// A later entry may have put something else there.
-		if folder, openErr := u.openFolder(header.Name); openErr == nil {
-			err = cmp.Or(err, setTime(folder, ".", header), unix.Chmod(files.ByDescriptor(folder), uint32(header.Mode&0o7777)))
+		if folder, openErr := u.openFolder(end.name); openErr == nil {
+			err = cmp.Or(err, setTime(folder, ".", end.modified), unix.Chmod(files.ByDescriptor(folder), end.mode))
 			unix.Close(folder)
 		}
 	}
@@ -89,7 +109,8 @@ func Clean(name string) (string, error) {
 	case len(name) > MaxPath+len("./"):
 		return "", fmt.Errorf("its path is longer than %d bytes", MaxPath)
 	}
-	return path.Clean(strings.TrimLeft(name, "/")), nil
+	// The name may be a part of a large header, which it must not keep in memory.
+	return strings.Clone(path.Clean(strings.TrimLeft(name, "/"))), nil
 }
 
 // Add writes one entry, and any folders above it that are missing.
@@ -110,7 +131,6 @@ func (u *Unpacker) add(given *tar.Header, contents io.Reader) error {
 	if header.Name = name; header.Size > u.Room {
 		return ErrTooLarge
 	}
-	// The name counts, since a folder's is kept in memory.
 	if u.Room -= header.Size + entryCost + int64(len(name)); u.Room < 0 {
 		return ErrTooLarge
 	}
@@ -150,7 +170,7 @@ func (u *Unpacker) add(given *tar.Header, contents io.Reader) error {
 	if err = cmp.Or(err, u.give(parent, base, &header)); err == nil && header.Typeflag != tar.TypeSymlink {
 		err = setMode(parent, base, uint32(header.Mode&0o7777))
 	}
-	return cmp.Or(err, setTime(parent, base, &header))
+	return cmp.Or(err, setTime(parent, base, header.ModTime))
 }
 
 // Hide has a layer show nothing of the layers below at a path. What it has there itself stays.
@@ -221,8 +241,8 @@ func (u *Unpacker) addFolder(parent int, base string, header *tar.Header) error 
 	if u.Overlay && header.PAXRecords[originRecord] != "" {
 		err = cmp.Or(err, unix.Lsetxattr(place, OriginAttribute, nil, 0))
 	}
-	u.folders = append(u.folders, &tar.Header{Name: header.Name, Mode: header.Mode, ModTime: header.ModTime})
-	return err
+	u.folders = append(u.folders, folderEnd{header.Name, uint32(header.Mode & 0o7777), header.ModTime})
+	return cmp.Or(err, u.Remember(header.Name))
 }
 
 func remove(parent int, base string) error {
@@ -300,10 +320,10 @@ func setMode(parent int, base string, mode uint32) error {
 	return unix.Chmod(files.ByDescriptor(fd), mode)
 }
 
-func setTime(parent int, base string, header *tar.Header) error {
-	if header.ModTime.IsZero() {
+func setTime(parent int, base string, at time.Time) error {
+	if at.IsZero() {
 		return nil
 	}
-	modified := unix.Timespec{Sec: header.ModTime.Unix(), Nsec: int64(header.ModTime.Nanosecond())}
+	modified := unix.Timespec{Sec: at.Unix(), Nsec: int64(at.Nanosecond())}
 	return unix.UtimesNanoAt(parent, base, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
 }

@@ -16,6 +16,9 @@ func (t *Tenant) reserve() error {
 	most := t.Key().Sandboxes
 	t.fleet.mutex.Lock()
 	defer t.fleet.mutex.Unlock()
+	if t.revoked {
+		return errRevoked()
+	}
 	if t.fleet.draining {
 		return errDraining()
 	}
@@ -30,6 +33,12 @@ func (t *Tenant) unreserve() {
 	t.fleet.mutex.Lock()
 	defer t.fleet.mutex.Unlock()
 	t.owned--
+}
+
+func (f *Fleet) isDraining() bool {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	return f.draining
 }
 
 func errDraining() error { return busy("the server is shutting down") }

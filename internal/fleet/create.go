@@ -144,6 +144,9 @@ func (t *Tenant) create(ctx context.Context, origin Origin, pooled bool, timeout
 
 // bootFor boots a run into a place that has been reserved, and frees that place if it fails.
 func (t *Tenant) bootFor(ctx context.Context, name string, origin Origin, egress *policy.Egress, env map[string]string) (*Run, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(t.ctx, cancel)()
 	r, err := t.boot(ctx, t.terms.Load(), name, origin, egress, true)
 	if err == nil && !r.own(env, t.unreserve) {
 		<-r.ended

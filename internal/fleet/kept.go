@@ -100,7 +100,7 @@ func writeSynced(path string, write func(io.Writer) error) error {
 
 // keepImage pins the image, with a further layer unless there is an archive.
 func (t *Tenant) keepImage(kept Files, pack func(io.Writer) error) (id string, err error) {
-	writer, err := t.fleet.Manager.Images().Begin(image.Options{MaxSize: max(t.Key().Storage, 1)})
+	writer, err := t.fleet.Manager.Images().Begin(image.Options{MaxSize: max(t.Key().Storage, 1), AnyLinks: true})
 	if err != nil {
 		return "", err
 	}

@@ -181,6 +181,9 @@ func (b *Box) Connect(ctx context.Context, timeout time.Duration, withMemory boo
 		return false, Unsupported("changing the size of a sandbox whose processes live", "pause it, and connect without its memory")
 	case s.Paused == nil:
 		return false, nil
+	case !s.AutoPause && b.Tenant.fleet.isDraining():
+		// It would give its kept files up, and then be ended.
+		return false, errDraining()
 	case r != nil && withMemory && r.RestartClock() && r.Thaw() == nil && !r.IsGone():
 	default:
 		s.Origin.Size = Size{cmp.Or(size.CPUs, s.Origin.Size.CPUs), cmp.Or(size.MemoryMB, s.Origin.Size.MemoryMB)}
@@ -217,6 +220,6 @@ func (b *Box) reboot(ctx context.Context, s State) (*Run, error) {
 	if err := t.reserve(); err != nil {
 		return nil, err
 	}
-	s.Origin.Files = s.Paused.Files
+	s.Origin.Files, s.Origin.resumes = s.Paused.Files, true
 	return t.bootFor(ctx, b.ID, s.Origin, egress, s.Env)
 }

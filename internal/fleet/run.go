@@ -58,6 +58,8 @@ type Origin struct {
 	Files    Files  `json:"files"`
 	Setup    Setup  `json:"setup"`
 	Size     Size   `json:"size"`
+	// resumes says that the files are a paused sandbox's.
+	resumes bool
 }
 
 // Run is one boot of a sandbox. A pause without memory ends it, and the sandbox goes on in another.
@@ -137,7 +139,7 @@ func (t *Tenant) boot(ctx context.Context, terms *terms, name string, origin Ori
 	r.setup.Env = merged(map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": name, "E2B_TEMPLATE_ID": origin.Template}, r.setup.Env)
 	r.Interpreter = interpreter.New(box, cmp.Or(r.setup.Dir, hostview.BareHome), r.setup.Env)
 	go f.supervise(r)
-	if err := t.furnish(ctx, r); err != nil {
+	if err := t.furnish(ctx, r, origin.resumes); err != nil {
 		r.end(state.Failed)
 		return nil, err
 	}
@@ -151,7 +153,7 @@ func merged(base, top map[string]string) map[string]string {
 	return all
 }
 
-func (t *Tenant) furnish(ctx context.Context, r *Run) error {
+func (t *Tenant) furnish(ctx context.Context, r *Run, resumes bool) error {
 	if r.origin.Archive {
 		packed, err := os.Open(t.archive(r.origin.ID))
 		if err != nil {
@@ -162,7 +164,13 @@ func (t *Tenant) furnish(ctx context.Context, r *Run) error {
 			return conflict("cannot restore the sandbox's files: %v", err)
 		}
 	}
-	return r.startServices(ctx)
+	err := r.startServices(ctx)
+	if err != nil && resumes && ctx.Err() == nil && !r.IsGone() {
+		// A stale lock among the files must not put all of them out of reach.
+		t.fleet.Log.Warn("a sandbox is resumed without its start command", "sandbox", r.Name, "error", err)
+		return nil
+	}
+	return err
 }
 
 // startServices starts the template's start command, and waits until its ready command succeeds.

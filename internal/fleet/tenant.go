@@ -208,9 +208,12 @@ func (t *Tenant) revoke() {
 	t.dropPools(func(*pool) bool { return true })
 	f.Log.Info("a key has been removed", "key", t.Key().Name, "sandboxes", len(boxes))
 	end := func() {
+		// One may have to wait for a pause or a resume, which must not spare the others.
+		var killing sync.WaitGroup
 		for _, box := range boxes {
-			box.Kill()
+			killing.Go(func() { box.Kill() })
 		}
+		killing.Wait()
 		t.erase()
 	}
 	if !f.spawn(end) {

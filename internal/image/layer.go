@@ -162,12 +162,12 @@ func (u *Unpacked) add(given *tar.Header, contents io.Reader) error {
 		return nil
 	case base == archive.OpaqueName:
 		u.hidden = append(u.hidden, folder)
-		return u.charge(func() error { return u.ensureFolder(folder) })
+		return cmp.Or(u.unpacker.Remember(name), u.charge(func() error { return u.ensureFolder(folder) }))
 	case isMark && slices.Contains([]string{"", ".", ".."}, deleted):
 		return refuse(errors.New("it deletes something that is no entry of its folder"))
 	case isMark && !strings.HasPrefix(deleted, archive.WhiteoutPrefix):
 		u.hidden, u.Size = append(u.hidden, folder+deleted), u.Size+int64(len(name))
-		return nil
+		return u.unpacker.Remember(name)
 	}
 	switch given.Typeflag {
 	case tar.TypeChar, tar.TypeBlock:
@@ -177,7 +177,7 @@ func (u *Unpacked) add(given *tar.Header, contents io.Reader) error {
 		return refuse(errors.New("it is a device; --skip-devices leaves those out, as some old images need"))
 	case tar.TypeSymlink:
 		// One that starts at the top stays in the image, since nothing on the host follows it.
-		if target := path.Join(folder, given.Linkname); !path.IsAbs(given.Linkname) && (target == ".." || strings.HasPrefix(target, "../")) {
+		if target := path.Join(folder, given.Linkname); !u.writer.AnyLinks && !path.IsAbs(given.Linkname) && (target == ".." || strings.HasPrefix(target, "../")) {
 			return refuse(fmt.Errorf("it is a link that leads out of the tree, to %s", text.Clip(text.Path(given.Linkname), blockSize)))
 		}
 		header.Mode = truth.Mode
@@ -192,6 +192,9 @@ func (u *Unpacked) add(given *tar.Header, contents io.Reader) error {
 	}
 	if delete(u.Attributes, text.Raw(name)); truth != (Attributes{Mode: header.Mode, Folder: truth.Folder}) {
 		u.Attributes[text.Raw(name)] = truth
+		if err := u.unpacker.Remember(name); err != nil {
+			return err
+		}
 	}
 	return u.charge(func() error { return u.unpacker.Add(header, contents) }, header.Size)
 }

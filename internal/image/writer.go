@@ -23,6 +23,8 @@ type Options struct {
 	MaxSize int64
 	// SkipDevices leaves devices out, for which an archive is otherwise refused.
 	SkipDevices bool
+	// AnyLinks takes a link that climbs above the top, which in a sandbox's own files is no sign of malice.
+	AnyLinks bool
 }
 
 // Writer adds to a store. Nothing is removed from that until Close. It is not safe for concurrent use.

@@ -2,11 +2,13 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/paddock-sandbox/paddock/internal/errand"
 	"github.com/paddock-sandbox/paddock/internal/files"
@@ -38,6 +40,13 @@ func (s *Sandbox) ChangesSoFar(ctx context.Context) ([]Change, error) {
 	}
 	changes := []Change{}
 	for _, entry := range written {
+		// A guest can name one large folder again and again.
+		if len(changes) > errand.MostEntries {
+			return nil, &errand.Error{Message: fmt.Sprintf("that is more than %d changes", errand.MostEntries), Errno: syscall.E2BIG}
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		path := filepath.Clean(entry.Path)
 		old, names := s.atStart(path)
 		switch {

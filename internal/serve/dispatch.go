@@ -35,7 +35,8 @@ func (s *front) dispatch(w http.ResponseWriter, r *http.Request, named func(w *r
 	if r.URL.Path == "/files" && r.URL.Query().Has("signature") && (!forSandbox || port == daemonPort) {
 		// The signature is all its authority, so any page may use it.
 		w.Header().Set("Access-Control-Allow-Origin", "*")
-		if w.Header().Set("Access-Control-Allow-Headers", "*"); r.Method == http.MethodOptions {
+		// Not every header: with E2b-Sandbox-Port, a page could put a sandbox's own reply into the browser's cache as ours.
+		if w.Header().Set("Access-Control-Allow-Headers", "Content-Type, Content-Encoding, Range, If-Range, Cache-Control, X-Requested-With"); r.Method == http.MethodOptions {
 			reply.WriteHeader(http.StatusNoContent)
 			return
 		}
