@@ -7,14 +7,15 @@ import (
 	"strings"
 )
 
-// layouts give the folder of each file of a git project. The first has 1,000 files, the others
-// 200,000. Start-up looks at each folder near the top, so the wide one is the harder case.
+// layouts give the folder of each file of a git project. Start-up
+// looks at each folder near the top, so the wide one is the harder case.
 var layouts = map[string]struct {
 	files  int
 	folder func(file int) string
 }{
 	"small": {1000, func(i int) string { return fmt.Sprint(i / 100) }},
 	"deep":  {200_000, func(i int) string { return fmt.Sprintf("%d/%d/%d", i/10_000, i/1000%10, i/100%10) }},
+	"huge":  {2_000_000, func(i int) string { return fmt.Sprintf("%d/%d/%d", i/100_000, i/10_000%10, i/100%100) }},
 	"wide":  {200_000, func(i int) string { return fmt.Sprint(i / 100) }},
 }
 
