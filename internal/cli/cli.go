@@ -66,6 +66,9 @@ func Main(args []string) int {
 	return statusFailed
 }
 
+// Commands gives them all, for the manual pages.
+func Commands() *cobra.Command { return newRoot("") }
+
 func newRoot(subcommand string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "paddock",
