@@ -155,10 +155,11 @@ func TestNoDescriptorLeaksIn(t *testing.T) {
 	})
 }
 
-func TestACrashCannotBeMadeToStartTheHostsHandler(t *testing.T) {
+func TestNoLimitCanBeSetThatBlindsProcess1OrStartsTheHostsCrashHandler(t *testing.T) {
 	eachUser(t, func(w *world) {
 		for _, trace := range []string{"--trace=false", "--trace"} {
-			w.run(`ulimit -c 0; ulimit -n 99; prlimit --raw --noheadings -o SOFT --core --nofile`, trace).prints("1", "99")
+			w.run(`ulimit -c 0; ulimit -n 99; prlimit --pid $$ --raw --noheadings -o SOFT --core --nofile
+				for thread in $(ls /proc/1/task); do prlimit --pid $thread --nofile=0:0 2>&1 || true; done | sort -u | grep -c 'not permitted'`, trace).prints("1", "99", "1")
 		}
 	})
 }

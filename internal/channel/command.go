@@ -40,7 +40,7 @@ type Command struct {
 	Stdio [3]Wire
 	// Terminal is needed if any of Stdio is ToTerminal.
 	Terminal *Terminal `json:",omitempty"`
-	// Lasting says that the host will read its output pipes for as long as anything writes to them.
+	// Lasting says that what it leaves behind may go on writing to its output pipes, also when nobody listens any more.
 	Lasting bool `json:",omitempty"`
 }
 

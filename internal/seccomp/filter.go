@@ -121,7 +121,7 @@ func build(options Options, goarch string) Program {
 		if options.Trace {
 			section = traced(abi, section)
 		}
-		section = append(guards(abi, keepCoreLimit()), section...)
+		section = append(guards(abi, keepLimits(options)), section...)
 		program = append(program, jump(unix.BPF_JEQ, abi.audit, 1, 0),
 			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JA, K: uint32(len(section))})
 		program = append(program, section...)

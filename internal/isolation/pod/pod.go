@@ -113,7 +113,7 @@ func (p *Pod) Start(spec isolation.Spec) (isolation.Guest, error) {
 	s.Confinement.Umask, s.Confinement.NoNamespaces, s.Confinement.Powerless = 0o022, true, true
 	r := &running{user: p.user}
 	if r.link, err = remote.Connect(p.conn, s, 0); err != nil {
-		return nil, fmt.Errorf("the workload is not confined as it should be, so nothing was run: %w", err)
+		return nil, fmt.Errorf("the workload cannot be confined as the policy asks, so nothing was run: %w", err)
 	}
 	r.ending.Steps = func() error {
 		// Its container ends with the link, whatever it answers.
@@ -171,7 +171,7 @@ func (r *running) Undiverted() error {
 	if r.link.Undiverted == "" {
 		return nil
 	}
-	return fmt.Errorf(`gVisor cannot divert connections (%s); set net-raw = "true" in the configuration of the nodes' runsc`, r.link.Undiverted)
+	return fmt.Errorf(`gVisor cannot divert connections (%s); use a release of 2026 or later`, r.link.Undiverted)
 }
 
 func (r *running) Lacking() error {
@@ -184,16 +184,17 @@ func (r *running) Lacking() error {
 // ReadBack implements control.Witness. The supervisor cannot see into the other container, whose first process has checked all this before any command.
 func (r *running) ReadBack() ([]control.Finding, error) {
 	filter, privileges, _ := strings.Cut(r.link.Status, "; ")
+	filter, privileges = "the guest tells of "+filter, "tells of "+privileges
 	network, limit := "the guest tried the init container's rules: its TCP was redirected to it, and its UDP was refused", "the guest finds the container's limit in its cgroup"
 	if r.link.Status == onGVisor {
-		filter, privileges = "gVisor's kernel, and a filter without which no command starts", "a user namespace for each command, with no capability"
+		filter, privileges = "the guest tells of gVisor's kernel; a command starts only behind a filter, which is not read back", "gives each command a user namespace, which is not read back"
 		network, limit = "the guest tells of a network namespace of its own, with only loopback", "the guest is asked before each fork"
 	}
 	findings := []control.Finding{
 		{Name: control.Files, Evidence: "the guest tells of a read-only root, a read-only " + isolation.OwnFolder + ", and no service account's token"},
 		{Name: control.Network, Evidence: network},
-		{Name: control.Syscalls, Evidence: "the guest tells of " + filter},
-		{Name: control.Privileges, Evidence: fmt.Sprintf("the kernel says that it is user %d, and the supervisor %d; the guest is process 1, and tells of %s", r.user.UID, os.Geteuid(), privileges)},
+		{Name: control.Syscalls, Evidence: filter},
+		{Name: control.Privileges, Evidence: fmt.Sprintf("the kernel says that it is user %d, and the supervisor %d; the guest is process 1, and %s", r.user.UID, os.Geteuid(), privileges)},
 	}
 	for _, name := range r.link.Enforced {
 		findings = append(findings, control.Finding{Name: name, Evidence: limit})
