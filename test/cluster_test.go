@@ -202,7 +202,10 @@ for host in sys.argv[1:]:
 	s.try("curl -s -m 2 http://" + address + ":8000/").exits(map[string]int{"second": 28, "gvisor": 7}[runtime])
 	s.try("curl -sSk -m 20 -H 'Paddock-Control: 1' https://" + address + ":49983/pod/report").fails().says("certificate required")
 
-	b.exec(`prlimit --nofile=9:9 true; for thread in $(ls /proc/1/task); do prlimit --pid $thread --nofile=0:0 2>/dev/null && echo $thread; done; true`).prints()
+	b.exec(`python3 -c 'import os, resource
+for pid in *os.listdir("/proc/1/task"), "0":
+    try: resource.prlimit(int(pid), resource.RLIMIT_NOFILE, (9, 9)); print(pid)
+    except OSError: pass'`).prints("0")
 	b.exec(`grep -rsl `+clusterSecret[:10]+`"`+clusterSecret[10:]+`" /etc /run /home /tmp /proc/[0-9]*/environ || true; find / -xdev -name record.jsonl 2>/dev/null || true
 		cat /proc/[0-9]*/comm | grep -c cluster || true; grep CapPrm /proc/self/status; ls /var/run/secrets /state /shared 2>/dev/null || true
 		for path in /run/paddock/paddock /run/paddock/given/hosts /etc/hosts /usr/x; do (: > $path) 2>/dev/null && echo $path; done; true`).prints("0", "CapPrm:\t0000000000000000")

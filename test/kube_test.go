@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 // nodeAddress is that of the cluster's node, its API and its DNS.
@@ -155,10 +157,10 @@ func (k *kube) serveInTurn() {
 	listener, err := net.Listen("tcp", "127.0.0.1:3900")
 	k.must(err)
 	var turn atomic.Int64
-	go http.Serve(listener, &httputil.ReverseProxy{FlushInterval: -1, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}, Rewrite: func(r *httputil.ProxyRequest) { //nolint:errcheck // It ends with the process.
+	go http.Serve(listener, web.Duplex(&httputil.ReverseProxy{FlushInterval: -1, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}, Rewrite: func(r *httputil.ProxyRequest) { //nolint:errcheck // It ends with the process.
 		addresses := *k.replicas.Load()
 		r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.RawQuery = "http", addresses[turn.Add(1)%int64(len(addresses))], r.In.URL.RawQuery
-	}})
+	}}))
 	k.url, k.key = "http://127.0.0.1:3900", k.keyOf("first")
 	k.exports = []string{"E2B_DOMAIN=localhost:3900", "E2B_API_URL=" + k.url, "E2B_SANDBOX_URL=" + k.url}
 }

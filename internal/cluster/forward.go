@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/cluster/sidecar"
 	"github.com/paddock-sandbox/paddock/internal/fleet"
 	"github.com/paddock-sandbox/paddock/internal/serve"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 // callPatience bounds a call of our own to a supervisor or to the API.
@@ -129,7 +130,6 @@ func (c *Cluster) Forward(w http.ResponseWriter, r *http.Request, id string) err
 	defer closed()
 	go every(open, followPause, func() { c.touched.Store(id, true) })
 	defer c.touched.Store(id, true)
-	_ = http.NewResponseController(w).EnableFullDuplex()
 	proxy := httputil.ReverseProxy{
 		Transport: c.supervisors, FlushInterval: -1,
 		Rewrite: func(r *httputil.ProxyRequest) {
@@ -145,6 +145,6 @@ func (c *Cluster) Forward(w http.ResponseWriter, r *http.Request, id string) err
 			err = c.explainSilence(r.Context(), id, cause)
 		},
 	}
-	proxy.ServeHTTP(w, r)
+	web.Duplex(&proxy).ServeHTTP(w, r)
 	return err
 }

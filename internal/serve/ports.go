@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/fleet"
+	"github.com/paddock-sandbox/paddock/internal/web"
 )
 
 // portMark stands for the port in a masked host.
@@ -19,7 +20,7 @@ const portMark = "${PORT}"
 // proxy passes HTTP and WebSockets on to a port of a sandbox. Each request has a connection of its own, so none can reach another sandbox.
 func (s *server) proxy(port uint16, rules fleet.Network) http.Handler {
 	number := strconv.Itoa(int(port))
-	return &httputil.ReverseProxy{
+	return web.Duplex(&httputil.ReverseProxy{
 		FlushInterval: -1,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetXForwarded()
@@ -47,5 +48,5 @@ func (s *server) proxy(port uint16, rules fleet.Network) http.Handler {
 			// The SDKs look for the words.
 			s.fail(w, fleet.Refuse(http.StatusBadGateway, "the sandbox is running but the port is not open, or did not answer in HTTP: %d", port))
 		},
-	}
+	})
 }
