@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -10,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 func TestTheGuestHasNoPrivilegesAndItsOwnNamespaces(t *testing.T) {
@@ -125,6 +128,10 @@ func TestTheSystemIsReadOnlyAndTemporaryFoldersArePrivate(t *testing.T) {
 		w.try(fmt.Sprintf(`ls /tmp /var/tmp /dev/shm ~ | grep %s.new`, mark)).exits(1)
 		w.try(`find ~/.local/state/paddock -name '*.new'`).prints()
 		w.run(`ls -A ` + left + `; ls ~`).prints("project")
+		// The guest does not own /usr, so only the reason tells whether its mount would stop one who did.
+		if w.isolation == "" {
+			w.run(`touch /usr/` + mark).fails().says("Read-only file system")
+		}
 	})
 }
 
@@ -137,6 +144,17 @@ func TestAHostProcessCannotBeSignalledOrTraced(t *testing.T) {
 		w.equal("the host's process lives", isAlive(pid), true)
 		w.must(victim.Process.Kill())
 		victim.wait()
+
+		// Anyone may read this shared memory. Once it is marked as removed, it goes when the test lets go of it.
+		id, err := unix.SysvShmGet(unix.IPC_PRIVATE, 1, 0o644)
+		w.must(err)
+		memory, attachErr := unix.SysvShmAttach(id, 0, 0)
+		_, err = unix.SysvShmCtl(id, unix.IPC_RMID, nil)
+		w.must(cmp.Or(attachErr, err))
+		defer func() { w.must(unix.SysvShmDetach(memory)) }()
+		attach := fmt.Sprintf(`! probe attach %d || echo attached`, id)
+		w.try(attach).prints("attached")
+		w.run(attach).prints()
 	})
 }
 

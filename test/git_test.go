@@ -204,8 +204,11 @@ func TestTheHostRunsNothingThatTheGuestConfigured(t *testing.T) {
 		w.paddock("apply").exits(4)
 		w.try(`/usr/bin/git status --porcelain -uno`).prints(" M b.txt")
 		w.paddock("apply", "--held").exits(0)
-		w.run(`true`).exits(0)
-		w.sh(`paddock undo && paddock undo && test ! -e ` + w.base + `/ran`)
+		// Only now are the hooks the host's, so that a ref which an apply moves could run them. The user's own git does.
+		w.run(`/usr/bin/git -c core.hooksPath=/dev/null branch later`, "--name", "later", "--changes", "apply").exits(0)
+		w.try(`/usr/bin/git branch --list later; ls ` + w.base).has("later").lacks("ran\n")
+		w.sh(`/usr/bin/git branch twin; rm ` + w.base + `/ran`)
+		w.sh(`paddock undo later && paddock undo && paddock undo && test ! -e ` + w.base + `/ran`)
 	})
 }
 

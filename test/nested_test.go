@@ -118,7 +118,7 @@ func TestTheParentsCommandRulesHoldInANestedRun(t *testing.T) {
 func TestANestedRunCountsAgainstTheParentsLimits(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.run(`probe hog 120 0; paddock run -- probe hog 120 0`, "--memory", "200M").exits(0)
-		w.struck(`probe hog 120 600 & paddock run -- probe hog 120 600`, "memory", "200M", 137)
+		w.struck(`probe hog 120 30 & paddock run -- probe hog 120 30`, "memory", "200M", 137)
 		w.run(`paddock run --memory 50M -- probe hog 120 600 || echo $?; paddock run --memory 1G -- true`, "--memory", "400M").
 			prints("137").says("memory limit of 50M", "is cut to 400M")
 

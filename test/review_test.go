@@ -30,8 +30,9 @@ func TestRemovingTheProjectInsideLeavesTheHosts(t *testing.T) {
 	eachIsolation(t, func(w *world) {
 		w.repo()
 		before := w.tree()
-		w.run(`rm -rf ./* ./.git ./.gitignore; ls -A`).prints().says("deleted the repository")
+		removal := w.run(`rm -rf ./* ./.git ./.gitignore; ls -A`)
 		w.equal("the project", w.tree(), before)
+		removal.prints().says("deleted the repository")
 		w.paddock("apply", "--held").exits(0)
 		w.try(`ls -A; git fsck; git log --format=%s`).prints(".git", "first")
 		w.paddock("undo").exits(0)

@@ -77,6 +77,9 @@ func probe(name string, args []string) error {
 	case "trace":
 		_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SEIZE, uintptr(number(args[0])), 0, 0, 0, 0)
 		return asError(errno)
+	case "attach":
+		_, err := unix.SysvShmAttach(number(args[0]), 0, unix.SHM_RDONLY)
+		return err
 	case "trace-child":
 		runtime.LockOSThread()
 		pid, err := syscall.ForkExec("/bin/sleep", []string{"sleep", "1"}, nil)
