@@ -148,7 +148,9 @@ func TestARemovedKeyBootsNothingMore(t *testing.T) {
 		w.paddock("key", "rm", "guest").exits(0)
 		guest.call("GET /v2/sandboxes").is(401)
 		w.eventually(func() bool { return len(resumed) == cap(resumed) && running() == 0 }, "every boot to end")
-		w.equal("whether any was resumed", <-resumed || <-resumed || <-resumed, false)
+		for range cap(resumed) {
+			w.equal("whether it was resumed", <-resumed, false)
+		}
 	})
 }
 
