@@ -41,7 +41,7 @@ func (c *Commands) set(s Setting) {
 		list = &c.Ask
 	default:
 	}
-	*list = appended(*list, CommandRule{s.entry.(command.Pattern), s.Origin, s.fixed})
+	*list = append(*list, CommandRule{s.entry.(command.Pattern), s.Origin, s.fixed})
 }
 
 func (c *Commands) setBound(ceiling Layer) {

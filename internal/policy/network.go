@@ -141,10 +141,10 @@ func (n *Network) set(s Setting) {
 	case Host:
 		entry.Origin = s.Origin
 		list := map[Key]*[]Host{KeyAllow: &n.Allow, KeyAsk: &n.Ask, KeyDeny: &n.Deny, KeyNoProxy: &n.Bypass}[s.Key]
-		*list = appended(*list, entry)
+		*list = append(*list, entry)
 	case Rule:
 		entry.Host.Origin = s.Origin
-		n.Rules = appended(n.Rules, entry)
+		n.Rules = append(n.Rules, entry)
 	case Secret:
 		entry.Host.Origin = s.Origin
 		n.Secrets = appended(n.Secrets, entry)

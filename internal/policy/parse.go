@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -86,6 +87,11 @@ type reader struct {
 	open *table
 }
 
+// line spares the parser's own count, which starts at the top each time and goes byte by byte.
+func (r *reader) line(node *unstable.Node) int {
+	return 1 + bytes.Count(r.parser.Data()[:node.Raw.Offset], []byte("\n"))
+}
+
 func (r *reader) key(prefix []string, node *unstable.Node) ([]string, Origin) {
 	path, origin := slices.Clone(prefix), Origin{Source: r.name}
 	for parts := node.Key(); parts.Next(); {
@@ -93,7 +99,7 @@ func (r *reader) key(prefix []string, node *unstable.Node) ([]string, Origin) {
 		if len(path) > 2 || strings.Join(path, ".") != string(KeyEnvSet) {
 			part = strings.ToLower(part)
 		}
-		path, origin.Line = append(path, part), r.parser.Shape(parts.Node().Raw).Start.Line
+		path, origin.Line = append(path, part), r.line(parts.Node())
 	}
 	return path, origin
 }
@@ -135,7 +141,7 @@ func (r *reader) inlineTables(key Key, origin Origin, value *unstable.Node) erro
 	case unstable.Array:
 		return each(value, func(entry *unstable.Node) error { return r.inlineTables(key, origin, entry) })
 	case unstable.InlineTable:
-		r.open = &table{key: key, origin: Origin{r.name, r.parser.Shape(value.Raw).Start.Line}, places: r.places}
+		r.open = &table{key: key, origin: Origin{r.name, r.line(value)}, places: r.places}
 		return cmp.Or(each(value, r.field), r.closeTable())
 	default:
 		return origin.Errorf("%s is a table: write [[%s]] and put its keys below", key, key)
@@ -182,7 +188,7 @@ func (r *reader) keyValue(table []string, node *unstable.Node) error {
 			if entry.Kind != unstable.String {
 				return origin.Errorf("each entry of %s needs quotes", name)
 			}
-			return r.scalar(key, Origin{r.name, r.parser.Shape(entry.Raw).Start.Line}, "", entry)
+			return r.scalar(key, Origin{r.name, r.line(entry)}, "", entry)
 		})
 	default:
 		return r.scalar(key, origin, "", value)

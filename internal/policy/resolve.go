@@ -12,7 +12,7 @@ import (
 
 // Resolve stacks layers on a base, later over earlier. No layer may pass the ceiling.
 func Resolve(base Policy, ceiling Layer, layers ...Layer) (Policy, error) {
-	p := base
+	p := base.clipped()
 	p.origins = map[Key]Origin{}
 	maps.Copy(p.origins, base.origins)
 	// A ceiling grants nothing, so only those of its settings that narrow are taken over, its isolation, image, proxy and approver.
@@ -39,7 +39,15 @@ func Resolve(base Policy, ceiling Layer, layers ...Layer) (Policy, error) {
 			return Policy{}, err
 		}
 	}
-	return p, p.Network.check(p.Env)
+	return p.clipped(), p.Network.check(p.Env)
+}
+
+// clipped keeps two policies from growing into the same room. These lists are too long to copy for each entry, as the others are.
+func (p Policy) clipped() Policy {
+	n, c := &p.Network, &p.Commands
+	n.Allow, n.Ask, n.Deny, n.Bypass, n.Rules = slices.Clip(n.Allow), slices.Clip(n.Ask), slices.Clip(n.Deny), slices.Clip(n.Bypass), slices.Clip(n.Rules)
+	c.Allow, c.Ask, c.Deny = slices.Clip(c.Allow), slices.Clip(c.Ask), slices.Clip(c.Deny)
+	return p
 }
 
 func (p *Policy) set(s Setting) {
