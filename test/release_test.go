@@ -50,7 +50,7 @@ func TestAReleaseIsReproducibleAndWorksWhereItIsInstalled(t *testing.T) {
 		w.try(`PATH=`+folder+`:/usr/bin:/bin; `+mainJob).prints("A\tNOTES", "D\tsrc/main.c", "NOTES", "a.txt", "b.txt").lacks("companion")
 		w.sh(`paddock discard`)
 	}
-	w.try(`MANPATH=~/root/usr/share/man MANWIDTH=200 man paddock paddock-run`).exits(0).has("paddock-apply", "--allow", "*.")
+	w.try(`MANPATH=~/root/usr/share/man MANWIDTH=200 man paddock paddock-run`).exits(0).has("paddock-apply", "--secret VAR[:HEADER]=HOST", "*.")
 	w.try(`bash -c '. ~/root/usr/share/bash-completion/completions/paddock; complete -p paddock'`).has("__start_paddock")
 	w.try(`cat ~/root/usr/share/doc/paddock/copyright`).has("Apache License", "github.com/spf13/pflag", "The Go Authors")
 	w.try(dpkg + `--purge paddock > /dev/null; cd ~/root; find . -name '*paddock*'`).prints()
