@@ -20,7 +20,7 @@ func (s *Sandbox) openGateway() (err error) {
 	if config.Secrets, err = secret.Load(network.Secrets, policy.Places{Home: s.manager.Host.Home, Base: s.Project}); err != nil {
 		return err
 	}
-	if err := checkNotPassed(config.Secrets, s.options.Policy.Env); err != nil {
+	if err := checkNotPassed(config.Secrets, s.options.Policy.Env, s.options.Command); err != nil {
 		return err
 	}
 	if !network.Sealed() {
@@ -52,9 +52,12 @@ func (s *Sandbox) conceal(view *hostview.View) {
 	}
 }
 
-// checkNotPassed refuses a secret that would enter the sandbox in a variable of another name.
-func checkNotPassed(secrets []secret.Secret, env []policy.Variable) error {
+// checkNotPassed refuses a secret that would enter the sandbox in an argument, or in a variable of another name.
+func checkNotPassed(secrets []secret.Secret, env []policy.Variable, args []string) error {
 	for _, s := range secrets {
+		if len(s.Value) >= policy.ShortestTelling && strings.Contains(strings.Join(args, "\x00"), s.Value) {
+			return s.Host.Origin.Errorf("the value of the secret %s is in the command, which the sandbox would see; have a shell inside fill it in: sh -c '... $%[1]s'", s.Variable)
+		}
 		for _, variable := range env {
 			value := variable.Value
 			if variable.Passed {
