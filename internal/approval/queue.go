@@ -196,7 +196,9 @@ func (q *Queue) Answer(id string, answer Answer) error {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	i := slices.IndexFunc(q.waiting, func(e *entry) bool { return e.ID == id })
-	if i < 0 {
+	if i < 0 && len(q.waiting) > 0 && q.waiting[0].Sandbox == id {
+		return fmt.Errorf("%s is a sandbox; name its request, such as %s", id, q.waiting[0].ID)
+	} else if i < 0 {
 		return fmt.Errorf("no request %.80q waits: it has been answered, or its time is up; `paddock requests` lists those that do", id)
 	}
 	e := q.waiting[i]

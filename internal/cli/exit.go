@@ -149,10 +149,10 @@ func (s invocation) ask(record state.Record, kept *changes.Kept) string {
 				return action
 			}
 		}
-		if strings.HasPrefix("view", word) {
-			if err := showDiff(os.Stderr, kept, diffFlags{}); err != nil {
-				say("%v", err)
-			}
+		if !strings.HasPrefix("view", word) {
+			say("answer a, v, k or d")
+		} else if err := showDiff(os.Stderr, kept, diffFlags{}); err != nil {
+			say("%v", err)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
 	"github.com/paddock-sandbox/paddock/internal/files"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
@@ -78,6 +79,8 @@ func (s invocation) listTable(records []state.Record, all bool) error {
 		}
 		if rest, ok := files.Below(s.Host.RealHome, project); ok {
 			project = "~/" + rest
+		} else if project == sandbox.NoProject {
+			project = "-"
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", record.ID, name, stateOf(record), ago(record.Workspace.Started),
 			cmp.Or(pending, "-"), text.Line(project), commandLine(record))

@@ -77,7 +77,7 @@ func (s invocation) listRequests(requests []approval.Request) error {
 	}
 	mark, err := approval.Mark(s.Store.Folder)
 	if err == nil {
-		say("a true prompt shows your mark, %s", mark)
+		say("a true prompt shows your mark, %s, which no sandbox knows and so none can fake", mark)
 	}
 	return err
 }

@@ -23,7 +23,7 @@ func newWhy() *cobra.Command {
 			return sandbox.Why{}, err
 		}
 		return s.Why(record)
-	}, "nothing was refused")
+	}, "nothing was refused; localhost inside is the sandbox's own, and --allow localhost:PORT brings in a port of the host")
 	command.ValidArgsFunction = completeSandbox(false)
 	return command
 }

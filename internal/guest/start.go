@@ -22,7 +22,9 @@ func (g *Guest) start(command channel.Command) (*process, *channel.Failure) {
 		return nil, fail(channel.StatusSetupFailed, "no command was given")
 	}
 	program := findProgram(args[0], string(command.Dir), env)
-	if program == "" {
+	if program == "" && strings.Contains(args[0], " ") {
+		return nil, fail(channel.StatusNotFound, "%s: command not found in the sandbox; drop the quotes, or put sh -c in front", args[0])
+	} else if program == "" {
 		return nil, fail(channel.StatusNotFound, "%s: command not found in the sandbox", args[0])
 	}
 	p, err := g.spawn(command, program, args, env)

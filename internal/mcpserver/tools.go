@@ -218,11 +218,16 @@ func showChanges(ctx context.Context, s *session, _ struct{}, r *reply) error {
 		r.note("no file of the project has been changed")
 		return nil
 	}
+	// Only of these, since the user may have uncommitted work too. A reply could not hold more.
+	const mostCompared = 500
+	var paths []string
 	for _, change := range changes {
+		paths = append(paths, change.Path)
 		r.print(change.Kind + "\t" + text.Path(change.Path) + "\n")
 	}
 	if base := s.BaseCommit(); base != "" {
-		_, feed, err := job.Start(s, job.Spec{Args: []string{"git", "--no-optional-locks", "diff", "--no-ext-diff", "--no-color", base}, Dir: s.Project})
+		diff := []string{"git", "--no-optional-locks", "--literal-pathspecs", "diff", "--no-ext-diff", "--no-color", base, "--"}
+		_, feed, err := job.Start(s, job.Spec{Args: append(diff, paths[:min(len(paths), mostCompared)]...), Dir: s.Project})
 		if err != nil {
 			// An image may have no git, and the list is enough.
 			return nil
