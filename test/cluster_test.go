@@ -261,12 +261,12 @@ func (k *kube) testGVisor() {
 	b := s.create("base")
 	b.exec(`whoami; python3 -c 'import socket; print(*[name for _, name in socket.if_nameindex()])'
 		! kill -KILL 1 2>/dev/null; for path in /proc/1/mem /proc/1/fd/*; do (: < $path) 2>/dev/null && echo $path; done; true`).prints("user", "lo")
-	b.exec(`python3 -c 'import os
-held, holder = os.pipe()
-for count in range(200):
-    try: os.fork() or (os.close(holder), os.read(held, 1), os._exit(0))
-    except BlockingIOError: break
-print(50 < count < 64 or count)'`).prints("True")
+	b.exec(`python3 -c 'import subprocess
+children = []
+try:
+    for _ in range(200): children.append(subprocess.Popen(["sleep", "170"]))
+except BlockingIOError: print(50 < len(children) < 64 or len(children))
+for child in children: child.kill(); child.wait()'`).prints("True")
 	s.call("GET /paddock/v1/sandboxes/"+b.id+"/record").is(200, `"name":"pids","grade":"enforced"`, "only loopback")
 	// Stopped, it would watch no limit.
 	b.finish(b.begin(`kill -STOP $(ls /proc/1/task | sort -n | tail -n 1); sleep 1000`))
