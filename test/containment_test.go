@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -175,9 +176,11 @@ func TestNoDescriptorLeaksIn(t *testing.T) {
 
 func TestNoLimitCanBeSetThatBlindsProcess1OrStartsTheHostsCrashHandler(t *testing.T) {
 	eachUser(t, func(w *world) {
+		var core syscall.Rlimit
+		w.must(syscall.Getrlimit(syscall.RLIMIT_CORE, &core))
 		for _, trace := range []string{"--trace=false", "--trace"} {
-			w.run(`ulimit -c 0; ulimit -n 99; prlimit --pid $$ --raw --noheadings -o SOFT --core --nofile
-				for thread in $(ls /proc/1/task); do prlimit --pid $thread --nofile=0:0 2>&1 || true; done | sort -u | grep -c 'not permitted'`, trace).prints("1", "99", "1")
+			w.run(`ulimit -c 0; prlimit --pid $$ --nofile=99:99; prlimit --pid $$ --raw --noheadings -o SOFT --core --nofile
+				for thread in $(ls /proc/1/task); do prlimit --pid $thread --nofile=0:0 2>&1 || true; done | sort -u | grep -c 'not permitted'`, trace).prints(fmt.Sprint(min(core.Max, 1)), "99", "1")
 		}
 	})
 }

@@ -83,6 +83,10 @@ func (g *Guest) listen(l *listener) {
 			if keeper := g.confinement.keeper; keeper != nil && keeper.Answer(newCall(l, &call, name)) {
 				continue
 			}
+			if errno := checkLimited(&call, name); errno != 0 {
+				l.fail(&call, errno)
+				continue
+			}
 			if name == "ptrace" && g.letAttachLater(l, &call) {
 				continue
 			}
@@ -103,6 +107,23 @@ func (g *Guest) listen(l *listener) {
 			return
 		}
 	}
+}
+
+// checkLimited refuses to set our own resource limits, which the kernel lets any process of our user do by any of our threads.
+// With no descriptor left, we would watch nothing.
+func checkLimited(call *notification, name string) unix.Errno {
+	target := int(int32(call.args[0]))
+	if name != "prlimit64" || target == 0 || call.args[2] == 0 {
+		return 0
+	}
+	// A number that is free now could be our next thread's.
+	if _, err := unix.Getpgid(target); err != nil {
+		return unix.ESRCH
+	}
+	if unix.Tgkill(os.Getpid(), target, 0) == nil {
+		return unix.EPERM
+	}
+	return 0
 }
 
 func (l *listener) proceed(call *notification) {

@@ -26,6 +26,7 @@ func BuildFollowed(options Options, stopsStats bool) Program {
 	for _, name := range []string{"kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_open"} {
 		special = append(special, check{name, Program{loadArg(0), jump(unix.BPF_JEQ, 1, 0, 1), fail(unix.EPERM)[0]}})
 	}
+	special = append(special, check{"prlimit64", ifSettingLimit(ifOfAnother(fail(unix.EPERM)))})
 	if stopsStats {
 		flagged := func(arg uint32) Program {
 			return Program{loadArg(arg), jump(unix.BPF_JSET, unix.AT_NO_AUTOMOUNT, 0, 1), stop}

@@ -140,19 +140,23 @@ func checks(options Options) []check {
 	return list
 }
 
+// ifSettingLimit is for prlimit64, which also reads.
+func ifSettingLimit(then Program) Program {
+	return append(Program{loadArg(2), jump(unix.BPF_JEQ, 0, 0, 2), load(argsOffset + 8*2 + 4), jump(unix.BPF_JEQ, 0, len(then), 0)}, then...)
+}
+
+func ifOfAnother(then Program) Program {
+	return append(Program{loadArg(0), jump(unix.BPF_JEQ, 0, len(then), 0)}, then...)
+}
+
 // keepLimits guards the resource limits that something outside the command depends on.
 func keepLimits(options Options) []check {
-	ifSetting := func(then Program) Program {
-		return append(Program{loadArg(2), jump(unix.BPF_JEQ, 0, 0, 2), load(argsOffset + 8*2 + 4), jump(unix.BPF_JEQ, 0, len(then), 0)}, then...)
-	}
-	var changes Program
-	// The kernel lets one set the limits of any process of one's user, and a process 1 that can open nothing watches nothing.
-	// A runtime does set its children's, and is allowed only where the host watches.
-	if !options.NestedNamespaces {
-		changes = Program{loadArg(0), jump(unix.BPF_JEQ, 0, 1, 0), fail(unix.EPERM)[0]}
-	}
 	// At a core limit of 0, which any process may choose, a crash would start the host's crash handler, as root.
 	feign := fail(0)
-	changes = append(changes, when(equals(1, unix.RLIMIT_CORE), feign)...)
-	return []check{{"setrlimit", when(equals(0, unix.RLIMIT_CORE), feign)}, {"prlimit64", ifSetting(changes)}}
+	changes := when(equals(1, unix.RLIMIT_CORE), feign)
+	// The listener keeps them off process 1. It could not read the numbers of a nested namespace, which is had only where the host watches.
+	if !options.NestedNamespaces {
+		changes = append(changes, ifOfAnother(notify())...)
+	}
+	return []check{{"setrlimit", when(equals(0, unix.RLIMIT_CORE), feign)}, {"prlimit64", ifSettingLimit(changes)}}
 }
