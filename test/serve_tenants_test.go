@@ -156,8 +156,8 @@ func TestARemovedKeyBootsNothingMore(t *testing.T) {
 
 func TestAStrangersPageCannotChooseThePortOfASignedURL(t *testing.T) {
 	eachUser(t, func(w *world) {
-		allowed := w.serve("--pool", "0").send("OPTIONS", "/files?signature=x", "").is(204).Header.Get("Access-Control-Allow-Headers")
-		w.equal("whether "+allowed+" is for uploads alone", strings.Contains(allowed, "Content-Type") && !strings.Contains(allowed, "*") && !strings.Contains(allowed, "E2b"), true)
+		allowed := w.serve("--pool", "0").send("OPTIONS", "/files?signature=x", "", "Access-Control-Request-Headers", "*,e2b-sandbox-port,x-metadata-a").is(204).Header.Get("Access-Control-Allow-Headers")
+		w.equal("whether "+allowed+" is for uploads alone", strings.Contains(allowed, "x-metadata-a") && !strings.Contains(allowed, "*") && !strings.Contains(allowed, "e2b"), true)
 	})
 }
 

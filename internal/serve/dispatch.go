@@ -35,8 +35,7 @@ func (s *front) dispatch(w http.ResponseWriter, r *http.Request, named func(w *r
 	if r.URL.Path == "/files" && r.URL.Query().Has("signature") && (!forSandbox || port == daemonPort) {
 		// The signature is all its authority, so any page may use it.
 		w.Header().Set("Access-Control-Allow-Origin", "*")
-		// Not every header: with E2b-Sandbox-Port, a page could put a sandbox's own reply into the browser's cache as ours.
-		if w.Header().Set("Access-Control-Allow-Headers", "Content-Type, Content-Encoding, Range, If-Range, Cache-Control, X-Requested-With"); r.Method == http.MethodOptions {
+		if w.Header().Set("Access-Control-Allow-Headers", allowedHeaders(r)); r.Method == http.MethodOptions {
 			reply.WriteHeader(http.StatusNoContent)
 			return
 		}
@@ -50,6 +49,17 @@ func (s *front) dispatch(w http.ResponseWriter, r *http.Request, named func(w *r
 		_, reply.route = s.control.Handler(r)
 		s.control.ServeHTTP(reply, r)
 	}
+}
+
+// allowedHeaders are not all: with E2b-Sandbox-Port, a page could put a sandbox's own reply into the browser's cache as ours.
+func allowedHeaders(r *http.Request) string {
+	allowed := "Content-Type, Content-Encoding, Range, If-Range, Cache-Control, X-Requested-With"
+	for name := range strings.SplitSeq(strings.ToLower(r.Header.Get("Access-Control-Request-Headers")), ",") {
+		if name = strings.TrimSpace(name); strings.HasPrefix(name, "x-metadata-") {
+			allowed += ", " + name
+		}
+	}
+	return allowed
 }
 
 // addressee reads PORT-ID.DOMAIN, or else the two headers. The name comes first, so that a page of one sandbox cannot speak to another as itself.
