@@ -126,6 +126,14 @@ func TestCommitsWaitForRoomOnAFullStateDisk(t *testing.T) {
 	})
 }
 
+func TestAGuestCannotFeignAFullDisk(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.run(`echo saved > work; echo 'No space left on device' > .git/packed-refs`).exits(0).says("cannot be brought back")
+		w.paddock("diff").has("+saved")
+	})
+}
+
 func TestAFullDiskDuringApplyLosesNothing(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.write("../script", `echo old > a.txt; echo old > z.txt

@@ -59,3 +59,12 @@ func TestWorkOutlivesADeadGuest(t *testing.T) {
 		w.paddock("verify").exits(0)
 	})
 }
+
+func TestUndoGoesOnOnceTheFileOfADamagedCopyIsPutBack(t *testing.T) {
+	t.Parallel()
+	w := ordinaryWorld(t)
+	w.repo()
+	w.run(`echo guest | tee a.txt b.txt`, "--name", "work", "--changes", "apply").exits(0)
+	w.try(`echo ONE > ` + folderOf("work") + `/undo/1/0; paddock undo`).exits(1).says("a.txt is damaged")
+	w.try(`git checkout -q a.txt; paddock undo; cat a.txt b.txt`).prints("one", "two")
+}

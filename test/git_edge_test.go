@@ -38,8 +38,11 @@ func TestACommitAloneIsNoWayAroundHidingOrHolding(t *testing.T) {
 			w.run(`echo x > `+name+`; git add -f `+name+`; git commit -qm sly; git rm -q `+name, "--changes", "apply").says("committed " + name)
 			w.try(`git log --format=%s; paddock discard`).prints("first")
 		}
-		w.run(`echo x > plain; git add plain; git commit -qm fine; git rm -q plain`, "--changes", "apply").exits(0)
-		w.try(`git log --format=%s`).prints("fine", "first")
+		w.run(`ln -s a.txt link; git add link; git commit -qm link; git rm -q link; echo x > plain; git add plain; git commit -qm fine; git rm -q plain`, "--changes", "apply").exits(0)
+		w.try(`git log --format=%s`).prints("fine", "link", "first")
+		w.sh(`git add -f .env; git commit -qm mistake; git rm -q --cached .env; git commit -qm mended`)
+		w.run(`git reset -q --soft HEAD~`, "--changes", "apply").says("committed .env")
+		w.try(`git log -1 --format=%s`).prints("mended")
 	})
 }
 

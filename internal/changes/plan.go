@@ -157,12 +157,12 @@ func (t *transaction) planUndo(applied batch) error {
 		if err != nil {
 			return err
 		}
-		s.Idle = p.holds(s.place(), current, done.From, t.kept.undoPath(t.Number, done.Change))
-		if !s.Idle && !p.holds(s.place(), current, done.To, t.kept.newPath(Change{Root: s.Root, Path: s.Path})) {
-			p.conflict(s.place(), "edited since the apply")
-		}
 		if saved := t.kept.undoPath(t.Number, done.Change); done.Saved != "" && checksum(saved) != done.Saved {
-			return fmt.Errorf("the saved copy of %s, %s, is damaged; nothing was changed, so restore that file from git or a backup", text.Path(string(s.Path)), saved)
+			if s.Idle = current.Kind == File && checksum(t.hostPath(s.Root, string(s.Path))) == done.Saved; !s.Idle {
+				return fmt.Errorf("the saved copy of %s is damaged; nothing was changed, so put the file back as it was, from git or a backup, and undo again", text.Path(string(s.Path)))
+			}
+		} else if s.Idle = p.holds(s.place(), current, done.From, saved); !s.Idle && !p.holds(s.place(), current, done.To, t.kept.newPath(Change{Root: s.Root, Path: s.Path})) {
+			p.conflict(s.place(), "edited since the apply")
 		}
 		p.add(s, current, info, true)
 		t.Batch.Steps[len(t.Batch.Steps)-1].Owner = done.Owner

@@ -37,7 +37,7 @@ type Work struct {
 	After  Head          `json:"after"`
 	Refs   []Ref         `json:"refs,omitempty"`
 	Index  []IndexChange `json:"index,omitempty"`
-	// Committed are the versions of files that the branches' new commits have. They are judged at once, and not stored.
+	// Committed are the versions of files that HEAD and the branches now lead to, and did not before. They are judged at once, and not stored.
 	Committed []IndexChange `json:"-"`
 	// IndexDigest identifies the entries of the index that the guest started with.
 	IndexDigest string `json:"index_digest"`

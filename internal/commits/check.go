@@ -1,6 +1,7 @@
 package commits
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -52,27 +53,31 @@ func (w *Work) check(after, checked git, known []string, pack string) error {
 			return err
 		}
 	}
-	if err := w.listCommitted(checked, excluded.String()); err != nil {
+	if err := w.listCommitted(checked); err != nil {
 		w.Held = "its commits cannot be checked for hidden and held paths: " + err.Error()
 	}
 	return nil
 }
 
-func (w *Work) listCommitted(checked git, excluded string) error {
-	var tips string
-	for _, ref := range w.Refs {
-		if ref.Added > 0 {
-			tips += ref.New + "\n"
+// listCommitted compares where HEAD and each branch lead with where they led. An old commit of the host's can bring a path as well as a new one.
+func (w *Work) listCommitted(checked git) error {
+	var pairs []string
+	for _, ref := range append(slices.Clip(w.Refs), Ref{Name: detached, New: w.After.Commit}) {
+		base := cmp.Or(ref.Old, w.Before.Commit)
+		switch {
+		case !strings.HasPrefix(string(ref.Name), branchPrefix) && ref.Name != detached, ref.New == base, ref.New == "":
+		case base == "":
+			all, err := checked.run("rev-list", ref.New)
+			if pairs = append(pairs, strings.Fields(all)...); err != nil {
+				return err
+			}
+		default:
+			// To diff-tree, the second is the first one's parent.
+			pairs = append(pairs, ref.New+" "+base)
 		}
 	}
-	if tips == "" {
-		return nil
-	}
-	added := bounded{most: maxListing}
-	if err := checked.feed(tips+excluded, &added, "rev-list", "--stdin"); err != nil {
-		return err
-	}
-	edits, err := checked.edits(strings.Fields(added.text.String()))
+	slices.Sort(pairs)
+	edits, err := checked.edits(slices.Compact(pairs))
 	for _, edit := range edits {
 		if !strings.HasPrefix(edit.now, "000000") {
 			w.Committed = append(w.Committed, IndexChange{Path: text.Raw(edit.Path), To: []string{edit.now + " 0"}})

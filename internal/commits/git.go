@@ -85,11 +85,7 @@ func (g git) stream(in io.Reader, out io.Writer, args ...string) error {
 	if err == nil {
 		return nil
 	}
-	reason := strings.Join(complaint.lines, "")
-	if strings.HasSuffix(reason, ": No space left on device") || strings.HasSuffix(reason, ": Disk quota exceeded") || strings.HasSuffix(reason, "Out of diskspace") {
-		err = unix.ENOSPC
-	}
-	return fmt.Errorf("git %s: %s (%w)", args[0], reason, err)
+	return fmt.Errorf("git %s: %s (%w)", args[0], strings.Join(complaint.lines, ""), err)
 }
 
 func (g git) run(args ...string) (string, error) {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -59,11 +60,11 @@ func (s *scanner) captureCommits(repo gitrepo.Repo, number int) error {
 	if err == nil {
 		work, err = commits.Capture(source, scratch, pack)
 	}
-	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
-		// That is no fault of the commits, and can be mended.
-		return errors.Join(err, files.RemoveAll(scratch), files.RemoveAll(pack))
-	}
 	if err != nil {
+		// A full disk is no fault of the commits, and can be mended. Git's own words for it could be the guest's.
+		if full := checkRoom(filepath.Join(s.Scratch, "room")); full != nil {
+			return errors.Join(full, files.RemoveAll(scratch), files.RemoveAll(pack))
+		}
 		rest, _ := files.Below(s.Roots[s.root], repo.CommonDir)
 		s.note("the commits in %s cannot be brought back: %v; its git folder is kept in %s, and is not to be trusted",
 			text.Path(repo.WorkTree), err, filepath.Join(changes.FilesFolder(s.Sandbox, s.root), rest))
@@ -82,6 +83,15 @@ func (s *scanner) captureCommits(repo gitrepo.Repo, number int) error {
 		s.note("%s leads to no object, and is left out", text.Path(string(name)))
 	}
 	s.set.Work = append(s.set.Work, *work)
+	return nil
+}
+
+// checkRoom tries a file at a path, since a quota does not show as a lack of free space.
+func checkRoom(path string) error {
+	defer os.Remove(path)
+	if err := files.Write(path, strings.Repeat("x", 256<<10), 0o600); errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		return err
+	}
 	return nil
 }
 
