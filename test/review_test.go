@@ -294,6 +294,29 @@ func TestWhatATrustedLinkLeadsThroughOrToIsHeld(t *testing.T) {
 	})
 }
 
+func TestTheFilesOfARunsOwnPolicyAreHeld(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.sh(`mkdir ci; echo 'network.deny_files = ["hosts"]' > ci/real.toml; ln -s ci/real.toml agent.toml; echo bad.test > hosts; cp hosts ci/; cp ci/real.toml other.toml`)
+		const widen = `for file in ci/real.toml hosts other.toml; do echo '# guest' >> $file || true; done`
+		w.run(widen, "--policy", "agent.toml").exits(0)
+		w.paddock("apply").exits(4).says("held 2 files", "ci/real.toml: it is Paddock's policy", "hosts: it is Paddock's policy")
+		w.try(`grep -l guest ci/real.toml hosts other.toml`).prints("other.toml")
+		w.run(widen, "--policy", "agent.toml", "--workspace", "direct").exits(0)
+		w.try(`grep -c guest ci/real.toml hosts other.toml`).prints("ci/real.toml:0", "hosts:0", "other.toml:2")
+	})
+}
+
+func TestASecretsFileCannotBeALinkOutOfTheProject(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.sh(`echo made-up-token-of-the-project > token; echo made-up-private-key > ~/key
+			echo 'secret = [{env = "TOKEN", file = "token", hosts = ["api.test"]}]' > agent.toml`)
+		w.run(`echo ran`, "--policy", "agent.toml").prints("ran")
+		w.sh(`ln -sf ~/key token`)
+		w.run(`echo ran`, "--policy", "agent.toml").exits(125).says("agent.toml:1", "leads out of the project").lacks("ran")
+	})
+}
+
 // Field case 11.
 func TestLinksOutOfTheTreeAreNeverFollowed(t *testing.T) {
 	eachIsolation(t, func(w *world) {

@@ -64,15 +64,15 @@ type classifier struct {
 	reasons map[string]string
 	// gitTrusted are the paths that git is set up to run or to read as configuration.
 	gitTrusted []string
-	// linked maps what the host's links with trusted names lead to, and the companions' places, to the reason.
+	// linked maps what the host's links with trusted names lead to, the policy's files and the companions' places to the reason.
 	linked map[string]string
 	// heads holds the folders in which the guest put a file named HEAD.
 	heads map[string]bool
 }
 
 // Classify marks the changes that git ignores and those that must be held, by the host's rules.
-// folder has the new contents, and hidden are the paths that the guest did not see.
-func (s *Set) Classify(folder string, repos []gitrepo.Repo, user gitrepo.User, hidden []string) error {
+// folder has the new contents, hidden are the paths that the guest did not see, and obeyed the policy's files.
+func (s *Set) Classify(folder string, repos []gitrepo.Repo, user gitrepo.User, hidden, obeyed []string) error {
 	parents := s.parents()
 	for _, parent := range parents {
 		if parent >= 0 {
@@ -83,6 +83,10 @@ func (s *Set) Classify(folder string, repos []gitrepo.Repo, user gitrepo.User, h
 		return err
 	}
 	c := newClassifier(s, repos, user)
+	for _, path := range obeyed {
+		c.linked[path] = heldPolicy
+		c.follow(path, heldPolicy)
+	}
 	displaced := make([]bool, len(s.Changes))
 	for i := range s.Changes {
 		change := &s.Changes[i]

@@ -134,6 +134,9 @@ func (h Host) Build(request Request) (View, error) {
 	if !request.Bare {
 		b.addGit()
 	}
+	if err := b.checkNamedLinks(); err != nil {
+		return View{}, err
+	}
 	if err := b.addRead(); err != nil {
 		return View{}, err
 	}
@@ -161,6 +164,19 @@ func (h Host) CheckProject(project string) error {
 	return nil
 }
 
+// checkNamedLinks is there because whoever can write to the project decides where a link in it leads.
+func (b *builder) checkNamedLinks() error {
+	for _, named := range slices.Concat(b.Policy.Read, b.Policy.Network.NamedFiles()) {
+		if !files.Within(b.Project, named.Path) {
+			continue
+		}
+		if source := files.Resolve(named.Path); !files.Within(b.Project, source) && files.Exists(source) {
+			return named.Origin.Errorf("%s leads out of the project; if you mean %s, name that", named.Path, source)
+		}
+	}
+	return nil
+}
+
 func (b *builder) addRead() error {
 	state := files.Resolve(b.State)
 	for _, read := range b.Policy.Read {
@@ -174,9 +190,6 @@ func (b *builder) addRead() error {
 			return read.Origin.Errorf("%s does not exist", read.Path)
 		case err != nil:
 			return read.Origin.Errorf("%w", err)
-		case files.Within(b.Project, read.Path) && !files.Within(b.Project, source):
-			// Whoever can write to the project decides where that link leads.
-			return read.Origin.Errorf("%s leads out of the project; if you mean %s, name that", read.Path, source)
 		case !info.IsDir() && !info.Mode().IsRegular():
 			return read.Origin.Errorf("%s is a socket, pipe or device, which would be a way out of the sandbox", read.Path)
 		case isKernel(source) || files.Within(state, source):

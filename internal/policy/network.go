@@ -133,6 +133,15 @@ func (s *Setting) parseNetwork(value string, places Places) (err error) {
 	return err
 }
 
+// NamedFiles gives the files that the gateway reads on the host.
+func (n Network) NamedFiles() []Path {
+	named := slices.Concat(n.CA, n.DenyFiles, []Path{n.ProxyKey})
+	for _, s := range n.Secrets {
+		named = append(named, Path{s.Source.File, s.Host.Origin})
+	}
+	return slices.DeleteFunc(named, func(file Path) bool { return file.Path == "" })
+}
+
 // appended copies, so that a base can be resolved more than once.
 func appended[T any](list []T, entry T) []T { return append(slices.Clip(list), entry) }
 

@@ -43,10 +43,15 @@ type Policy struct {
 	Record           Record
 	// ScanOutput withholds the downloads of `serve` and the replies of `mcp` that have a serious finding.
 	ScanOutput bool
+	// Files are those that Load read it from.
+	Files []string
 
 	// origins holds, for each single value that is not a default, where it was set.
 	origins map[Key]Origin
 }
+
+// Obeyed gives the files that decide what the next sandbox may do: the policy's own, and those that it names.
+func (p Policy) Obeyed() []string { return slices.Concat(p.Files, Paths(p.Network.NamedFiles())) }
 
 // Limits bound a sandbox's resources. Zero is no limit.
 type Limits struct {

@@ -67,7 +67,7 @@ func Capture(layout Layout, folders Folders, user gitrepo.User) error {
 			return err
 		}
 	}
-	if err := c.set.Classify(c.Sandbox, layout.Repos, user, text.Convert[string](layout.Hidden)); err != nil {
+	if err := c.set.Classify(c.Sandbox, layout.Repos, user, text.Convert[string](layout.Hidden), text.Convert[string](layout.Obeyed)); err != nil {
 		return err
 	}
 	return c.set.Keep(c.Sandbox)

@@ -34,6 +34,8 @@ type Layout struct {
 	Redacted []text.Raw `json:"redacted,omitempty"`
 	// Covered paths have another mount on top.
 	Covered []string `json:"covered,omitempty"`
+	// Obeyed are the policy's files, in the project or not.
+	Obeyed []text.Raw `json:"obeyed,omitempty"`
 }
 
 // Folders are where a workspace is stored.
@@ -78,6 +80,7 @@ type Workspace struct {
 func newWorkspace(request Request) *Workspace {
 	w := &Workspace{Layout: Layout{
 		Mode: request.Policy.Workspace, Roots: []string{request.Project}, Repos: request.Repos, Started: request.Started, Ready: request.Started,
+		Obeyed: text.Convert[text.Raw](request.Policy.Obeyed()),
 	}}
 	if len(w.Repos) > 0 && !files.Within(request.Project, w.Repos[0].CommonDir) {
 		w.Roots = append(w.Roots, w.Repos[0].CommonDir)
@@ -152,7 +155,7 @@ func (w *Workspace) prepareDirect(request Request, root int, masks masks) error 
 		}
 	}
 	through(isolation.Direct, w.Roots[root], w.Roots[root])
-	protected := append([]string{filepath.Join(request.Project, policy.ProjectFile)}, request.Included...)
+	protected := slices.Concat([]string{filepath.Join(request.Project, policy.ProjectFile)}, request.Included, resolveAll(request.Policy.Obeyed()))
 	for _, repo := range w.Repos {
 		if repo.GitDir != filepath.Join(repo.WorkTree, ".git") {
 			protected = append(protected, filepath.Join(repo.WorkTree, ".git"))
@@ -172,7 +175,8 @@ func (w *Workspace) prepareDirect(request Request, root int, masks masks) error 
 			}
 		}
 	}
-	for _, path := range protected {
+	slices.Sort(protected)
+	for _, path := range slices.Compact(protected) {
 		if _, redacted := masks.redacted[path]; !redacted {
 			through(isolation.Shared, path, path)
 		}
