@@ -49,11 +49,11 @@ func main() {
 
 func (b *bench) run(names []string) (err error) {
 	parts := map[string]func() error{
-		"start": b.start, "exec": b.exec, "memory": b.memory, "review": b.review, "build": b.build, "network": b.network,
+		"start": b.start, "srt": b.srt, "exec": b.exec, "memory": b.memory, "review": b.review, "build": b.build, "network": b.network,
 		"image": b.image, "gvisor": b.gvisor, "microvm": b.microvm, "docker": b.docker, "process": b.process, "wasm": b.wasm,
 		"serve": b.serve, "cell": b.cell, "idle": b.idle, "cycles": b.cycles, "console": b.console, "cluster": b.cluster, "scale": b.scale,
 	}
-	all := strings.Fields("start exec memory review build network image gvisor microvm docker process wasm serve cell idle cycles console cluster scale")
+	all := strings.Fields("start srt exec memory review build network image gvisor microvm docker process wasm serve cell idle cycles console cluster scale")
 	for _, name := range names {
 		if parts[name] == nil {
 			return fmt.Errorf("%q is not one of %s", name, strings.Join(all, ", "))
