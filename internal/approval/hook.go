@@ -36,6 +36,9 @@ func Hook(script string, places policy.Places) Asker {
 		if err := command.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 			return Answer{}, fmt.Errorf("the approval command failed (%w)", err)
 		}
+		if strings.EqualFold(strings.TrimSpace(string(output.Data)), "yes") {
+			return Answer{}, errors.New(`the approval command printed "yes", which does not say for how long; have it print once, sandbox or always`)
+		}
 		answer := readAnswer(output.Data)
 		// A person's answer must not be lost for being long.
 		const longestName = 200
