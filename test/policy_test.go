@@ -101,10 +101,21 @@ func TestNoLayerPassesTheAdministratorsCeiling(t *testing.T) {
 func TestShellsCompleteCommandsFlagsAndSandboxes(t *testing.T) {
 	need(t, "bash")
 	eachUser(t, func(w *world) {
-		w.run(`touch new`, "--name", "waiting").exits(0)
+		w.run(`touch new 'new$(id)' ./--held`, "--name", "waiting").exits(0)
+		w.importSmall("small", nil)
+		w.paddock("__complete", "apply", "waiting", "").prints("new", ":4")
+		w.paddock("__complete", "diff", "n").prints("new", ":4")
+		w.paddock("__complete", "run", "--image", "sm").has("small")
 		w.sh(`paddock completion bash | bash -n; paddock completion zsh | grep -q compdef; paddock completion fish | grep -q 'complete -c paddock'`)
 		w.paddock("__complete", "apply", "wa").has("waiting\t")
 		w.paddock("__complete", "run", "--workspace", "").has("overlay\ncopy\ndirect\n")
+	})
+}
+
+func TestAProgramInThePlaceOfACommandIsPointedToRun(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.paddock("touch", "a file").exits(1).says("paddock run -- touch 'a file'")
+		w.try(`paddock aply 2>&1`).has("apply").lacks("paddock run")
 	})
 }
 

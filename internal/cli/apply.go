@@ -22,7 +22,7 @@ func newApply() *cobra.Command {
 
 The exit status is 3 if you changed the same files meanwhile, and nothing was applied; it is
 4 if the rest was applied and some files are held for your review.`,
-		ValidArgsFunction: completeSandbox(false),
+		ValidArgsFunction: completion(invocation.changedPaths),
 		RunE: invoked(func(s invocation, command *cobra.Command, args []string) error {
 			name, paths, err := s.splitTarget(command, args)
 			if err != nil {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime/debug"
 	"strings"
@@ -59,6 +60,9 @@ func Main(args []string) int {
 		return int(status)
 	}
 	say("%v", err)
+	if _, lookErr := exec.LookPath(first(args)); command == root && lookErr == nil {
+		say("to run that in a sandbox: paddock run -- %s", text.Words(args))
+	}
 	// The statuses below 125 belong to the command.
 	if command.Name() == "run" || command.Name() == "exec" {
 		return channel.StatusSetupFailed

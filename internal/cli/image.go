@@ -152,10 +152,11 @@ func newImageList() *cobra.Command {
 
 func newImageRemove() *cobra.Command {
 	return &cobra.Command{
-		Use:     "rm NAME|ID...",
-		Aliases: []string{"remove"},
-		Short:   "Remove images, and the layers that no other has",
-		Args:    cobra.MinimumNArgs(1),
+		Use:               "rm NAME|ID...",
+		Aliases:           []string{"remove"},
+		Short:             "Remove images, and the layers that no other has",
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: completion(invocation.imageNames),
 		RunE: invoked(func(s invocation, _ *cobra.Command, args []string) error {
 			store := image.In(s.Store.Folder)
 			var errs []error

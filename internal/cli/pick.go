@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/internal/changes"
-	"github.com/paddock-sandbox/paddock/internal/hostview"
 	"github.com/paddock-sandbox/paddock/internal/state"
 	"github.com/paddock-sandbox/paddock/internal/text"
 )
@@ -103,23 +101,4 @@ func (s invocation) changesAt(record state.Record, paths []string) (*changes.Kep
 		}
 	}
 	return kept, nil
-}
-
-// completeSandbox offers the sandboxes' names for the first argument. It changes nothing on disk.
-func completeSandbox(running bool) cobra.CompletionFunc {
-	return func(_ *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		host, err := hostview.Find()
-		if err != nil || len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveDefault
-		}
-		store := state.Store{Folder: host.State}
-		records, _ := store.List()
-		var names []cobra.Completion
-		for _, r := range records {
-			if (r.End == nil) == running && (running || changes.IsKept(store.Sandbox(r.ID))) && strings.HasPrefix(r.Name, typed) {
-				names = append(names, cobra.CompletionWithDesc(r.Name, commandLine(r)))
-			}
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
-	}
 }

@@ -81,7 +81,9 @@ command is denied or cannot run, 127 not found, 137 another limit.`,
 	set.SortFlags = false
 	setting := func(key policy.Key, name, kind, usage string, choices ...string) {
 		set.Var(settingFlag{flags, key, name, kind}, name, usage)
-		if kind != "PATH" {
+		if key == policy.KeyImage {
+			_ = command.RegisterFlagCompletionFunc(name, completion(invocation.imageNames))
+		} else if kind != "PATH" {
 			_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 		}
 	}
