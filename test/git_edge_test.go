@@ -46,6 +46,19 @@ func TestACommitAloneIsNoWayAroundHidingOrHolding(t *testing.T) {
 	})
 }
 
+func TestANewBranchIsNotHeldForTheHostsOwnHistory(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.sh(`echo old > .env; git add -f .env; git commit -qm leak; git tag v0; git rm -q --cached .env
+			echo old > .envrc; ln -s a.txt link; git add .envrc link; git commit -qm one; git tag v1; git rm -q .envrc link; git commit -qm two`)
+		w.run(`git branch backup v1; git checkout -qb hotfix v1; echo mended > a.txt; git commit -qam mend; git checkout -q main`, "--changes", "apply").exits(0)
+		w.try(`git log -1 --format=%s backup; git log -1 --format=%s hotfix`).prints("one", "mend")
+		w.run(`git checkout -qb sly v1; echo new > .envrc; git commit -qam sly; git checkout -q main`, "--changes", "apply").says("committed .envrc")
+		w.run(`git branch leaky v0`, "--changes", "apply").says("made a branch with .env")
+		w.try(`git branch --list sly leaky`).prints()
+	})
+}
+
 func TestAnIndexWithAModeThatGitNeverWritesIsRefused(t *testing.T) {
 	need(t, "python3")
 	eachUser(t, func(w *world) {

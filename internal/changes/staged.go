@@ -48,6 +48,10 @@ func (c classifier) classifyStaged(folder string, hidden []string) {
 			}
 			t.hold(work, "committed", name, reason)
 		}
+		for _, inherited := range work.Inherited {
+			name, reason := t.name(work, inherited)
+			t.hold(work, "made a branch with", name, reason)
+		}
 	}
 }
 

@@ -39,6 +39,8 @@ type Work struct {
 	Index  []IndexChange `json:"index,omitempty"`
 	// Committed are the versions of files that HEAD and the branches now lead to, and did not before. They are judged at once, and not stored.
 	Committed []IndexChange `json:"-"`
+	// Inherited are those in which a new branch differs from where HEAD was. They may be the host's own, from the commit that it started at.
+	Inherited []IndexChange `json:"-"`
 	// IndexDigest identifies the entries of the index that the guest started with.
 	IndexDigest string `json:"index_digest"`
 	// Pack is the name of the file with the new objects, if there are any.

@@ -53,37 +53,62 @@ func (w *Work) check(after, checked git, known []string, pack string) error {
 			return err
 		}
 	}
-	if err := w.listCommitted(checked); err != nil {
+	if err := w.listCommitted(checked, excluded.String()); err != nil {
 		w.Held = "its commits cannot be checked for hidden and held paths: " + err.Error()
 	}
 	return nil
 }
 
 // listCommitted compares where HEAD and each branch lead with where they led. An old commit of the host's can bring a path as well as a new one.
-func (w *Work) listCommitted(checked git) error {
-	var pairs []string
+func (w *Work) listCommitted(checked git, excluded string) (err error) {
+	var own, inherited []string
 	for _, ref := range append(slices.Clip(w.Refs), Ref{Name: detached, New: w.After.Commit}) {
 		base := cmp.Or(ref.Old, w.Before.Commit)
 		switch {
 		case !strings.HasPrefix(string(ref.Name), branchPrefix) && ref.Name != detached, ref.New == base, ref.New == "":
 		case base == "":
 			all, err := checked.run("rev-list", ref.New)
-			if pairs = append(pairs, strings.Fields(all)...); err != nil {
+			if own = append(own, strings.Fields(all)...); err != nil {
 				return err
 			}
+		case ref.Old == "" && ref.Name != detached:
+			fork, err := checked.forkPoint(ref.New, excluded)
+			if err != nil {
+				return err
+			}
+			own, inherited = append(own, ref.New+" "+cmp.Or(fork, base)), append(inherited, ref.New+" "+base)
 		default:
 			// To diff-tree, the second is the first one's parent.
-			pairs = append(pairs, ref.New+" "+base)
+			own = append(own, ref.New+" "+base)
 		}
 	}
-	slices.Sort(pairs)
-	edits, err := checked.edits(slices.Compact(pairs))
-	for _, edit := range edits {
-		if !strings.HasPrefix(edit.now, "000000") {
-			w.Committed = append(w.Committed, IndexChange{Path: text.Raw(edit.Path), To: []string{edit.now + " 0"}})
-		}
+	if w.Committed, err = checked.versions(own); err == nil {
+		w.Inherited, err = checked.versions(inherited)
 	}
 	return err
+}
+
+// forkPoint gives a commit of the host's from which a tip has grown, or "" if there is none.
+func (g git) forkPoint(tip, excluded string) (string, error) {
+	listing := bounded{most: maxListing}
+	if err := g.feed(tip+"\n"+excluded, &listing, "rev-list", "--stdin", "--boundary"); err != nil || listing.text.Len() == 0 {
+		return tip, err
+	}
+	_, boundary, _ := strings.Cut(listing.text.String(), "\n-")
+	fork, _, _ := strings.Cut(boundary, "\n")
+	return fork, nil
+}
+
+// versions lists the files that some commits add or change.
+func (g git) versions(commits []string) (list []IndexChange, err error) {
+	slices.Sort(commits)
+	edits, err := g.edits(slices.Compact(commits))
+	for _, edit := range edits {
+		if !strings.HasPrefix(edit.now, "000000") {
+			list = append(list, IndexChange{Path: text.Raw(edit.Path), To: []string{edit.now + " 0"}})
+		}
+	}
+	return list, err
 }
 
 // existing gives those of some objects that the repository has.
