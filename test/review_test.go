@@ -304,6 +304,9 @@ func TestTheFilesOfARunsOwnPolicyAreHeld(t *testing.T) {
 		w.try(`grep -l guest ci/real.toml hosts other.toml`).prints("other.toml")
 		w.run(widen, "--policy", "agent.toml", "--workspace", "direct").exits(0)
 		w.try(`grep -c guest ci/real.toml hosts other.toml`).prints("ci/real.toml:0", "hosts:0", "other.toml:2")
+		w.sh(`paddock discard --all; git add .; git commit -qm policy`)
+		w.run(widen+`; git commit -qam widen`, "--policy", "agent.toml", "--changes", "apply").says("committed ci/real.toml")
+		w.try(`git log -1 --format=%s`).prints("policy")
 	})
 }
 
@@ -314,6 +317,8 @@ func TestASecretsFileCannotBeALinkOutOfTheProject(t *testing.T) {
 		w.run(`echo ran`, "--policy", "agent.toml").prints("ran")
 		w.sh(`ln -sf ~/key token`)
 		w.run(`echo ran`, "--policy", "agent.toml").exits(125).says("agent.toml:1", "leads out of the project").lacks("ran")
+		w.sh(`ln -s project ~/alias; sed -i 's,"token","~/alias/token",' agent.toml`)
+		w.run(`echo ran`, "--policy", "agent.toml").exits(125).says("leads out of the project")
 	})
 }
 

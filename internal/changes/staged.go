@@ -43,7 +43,7 @@ func (c classifier) classifyStaged(folder string, hidden []string) {
 		}
 		for _, committed := range work.Committed {
 			name, reason := t.name(work, committed)
-			if unseen := t.reasonUnseen(name, committed); reason == "" && unseen != "" && !t.isShown(work, committed) {
+			if unseen := t.reasonUnseen(name, committed); reason == "" && unseen != "" && (t.isObeyed(name) || !t.isShown(work, committed)) {
 				reason = unseen
 			}
 			t.hold(work, "committed", name, reason)
@@ -70,6 +70,11 @@ func (t *tracking) name(work *commits.Work, change commits.IndexChange) (name, r
 		reason = "it is hidden from the sandbox"
 	}
 	return name, reason
+}
+
+// isObeyed is for a file of the policy, which a checkout would put in force with no further question.
+func (t *tracking) isObeyed(name string) bool {
+	return t.linked[filepath.Join(t.Roots[0], name)] == heldPolicy
 }
 
 func (t *tracking) reasonUnseen(name string, change commits.IndexChange) string {

@@ -229,7 +229,7 @@ func (s invocation) greet(box *sandbox.Sandbox) {
 		say("port %d is published at 127.0.0.1:%d", port.Inner, port.Outer)
 	}
 	if box.Workspace.Mode == policy.Direct {
-		say("direct workspace: changes reach the project at once and cannot be undone; existing hooks, git config and policy are read-only, but new ones cannot be held")
+		say("direct workspace: changes reach the project at once and cannot be undone; existing hooks, git config and paddock.toml are read-only, but new ones cannot be held")
 	}
 	if len(box.Secrets) > 0 && stdio.IsTerminal(os.Stderr) {
 		first, _ := filepath.Rel(s.Folder, box.Secrets[0])

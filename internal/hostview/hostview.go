@@ -167,14 +167,17 @@ func (h Host) CheckProject(project string) error {
 // checkNamedLinks is there because whoever can write to the project decides where a link in it leads.
 func (b *builder) checkNamedLinks() error {
 	for _, named := range slices.Concat(b.Policy.Read, b.Policy.Network.NamedFiles()) {
-		if !files.Within(b.Project, named.Path) {
-			continue
-		}
-		if source := files.Resolve(named.Path); !files.Within(b.Project, source) && files.Exists(source) {
+		if source := files.Resolve(named.Path); !files.Within(b.Project, source) && b.passesProject(named.Path) && files.Exists(source) {
 			return named.Origin.Errorf("%s leads out of the project; if you mean %s, name that", named.Path, source)
 		}
 	}
 	return nil
+}
+
+// passesProject also knows the project under another name.
+func (b *builder) passesProject(path string) bool {
+	folder := filepath.Dir(path)
+	return folder != path && (files.Within(b.Project, files.Resolve(folder)) || b.passesProject(folder))
 }
 
 func (b *builder) addRead() error {

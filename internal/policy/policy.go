@@ -43,7 +43,7 @@ type Policy struct {
 	Record           Record
 	// ScanOutput withholds the downloads of `serve` and the replies of `mcp` that have a serious finding.
 	ScanOutput bool
-	// Files are those that Load read it from.
+	// Files are those that Load read it from and obeys as they are, which leaves out the project's.
 	Files []string
 
 	// origins holds, for each single value that is not a default, where it was set.
