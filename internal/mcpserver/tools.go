@@ -220,11 +220,16 @@ func showChanges(ctx context.Context, s *session, _ struct{}, r *reply) error {
 	}
 	// Only of these, since the user may have uncommitted work too. A reply could not hold more.
 	const mostCompared = 500
-	var paths []string
+	var old, added []string
 	for _, change := range changes {
-		paths = append(paths, change.Path)
-		r.print(change.Kind + "\t" + text.Path(change.Path) + "\n")
+		if r.print(change.Kind + "\t" + text.Path(change.Path) + "\n"); change.Kind == "added" {
+			added = append(added, change.Path)
+		} else {
+			old = append(old, change.Path)
+		}
 	}
+	// A build's outputs must not crowd out the edits.
+	paths := slices.Concat(old, added)
 	if base := s.BaseCommit(); base != "" {
 		diff := []string{"git", "--no-optional-locks", "--literal-pathspecs", "diff", "--no-ext-diff", "--no-color", base, "--"}
 		_, feed, err := job.Start(s, job.Spec{Args: append(diff, paths[:min(len(paths), mostCompared)]...), Dir: s.Project})
@@ -232,7 +237,9 @@ func showChanges(ctx context.Context, s *session, _ struct{}, r *reply) error {
 			// An image may have no git, and the list is enough.
 			return nil
 		}
-		r.print("\n")
+		if r.print("\n"); len(paths) > mostCompared {
+			r.note("the diff covers only %d of the %d files, and added ones last", mostCompared, len(paths))
+		}
 		return feed.Drain(ctx, func(output job.Output) { r.print(string(output.Data)) })
 	}
 	return nil

@@ -34,6 +34,10 @@ async def work(client):
     assert "time was up" in (await call(client, "run_command", True, command="sleep 170", timeout_seconds=1))[0]
     changes = (await call(client, "show_changes"))[0]
     assert changes.startswith("modified\ta.txt\ndeleted\tb.txt\nadded\tnew/file.txt\n\n") and "+changed" in changes
+    await call(client, "run_command", command="mkdir 0; cd 0; seq 600 | xargs touch")
+    changes = (await call(client, "show_changes"))[0]
+    assert "+changed" in changes and "only 500 of the 603" in changes
+    await call(client, "run_command", command="rm -r 0")
 
     assert "approval" in (await call(client, "run_command", True, command="id"))[0]
     assert "for the person outside" in (await call(client, "run_command", True, command="paddock approve x"))[0]
