@@ -214,6 +214,7 @@ func TestASecretThatCannotBeKeptOutStopsTheRun(t *testing.T) {
 			l.run("echo ran", flags...).exits(125).says(want).lacks("ran\n", realValue)
 		}
 		l.try(`paddock run --secret TOKEN=api.test -- echo $TOKEN`).exits(125).says("is in the command").lacks(realValue)
+		l.try(`TOKEN=localstack paddock run --secret TOKEN=api.test -- echo localstack_test.py`).prints("localstack_test.py")
 		l.sh("test ! -e ~/ran")
 		l.write("paddock.toml", table)
 		l.run("echo ran").exits(125).says("widens", "TOKEN, from the variable TOKEN, in the Authorization header to api.test")

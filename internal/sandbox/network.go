@@ -54,8 +54,10 @@ func (s *Sandbox) conceal(view *hostview.View) {
 
 // checkNotPassed refuses a secret that would enter the sandbox in an argument, or in a variable of another name.
 func checkNotPassed(secrets []secret.Secret, env []policy.Variable, args []string) error {
+	// A shorter key, such as a test's, may well be a word of the command.
+	const shortestInCommand = 16
 	for _, s := range secrets {
-		if len(s.Value) >= policy.ShortestTelling && strings.Contains(strings.Join(args, "\x00"), s.Value) {
+		if len(s.Value) >= shortestInCommand && strings.Contains(strings.Join(args, "\x00"), s.Value) {
 			return s.Host.Origin.Errorf("the value of the secret %s is in the command, which the sandbox would see; have a shell inside fill it in: sh -c '... $%[1]s'", s.Variable)
 		}
 		for _, variable := range env {
