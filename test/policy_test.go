@@ -104,7 +104,10 @@ func TestShellsCompleteCommandsFlagsAndSandboxes(t *testing.T) {
 		w.run(`touch new 'new$(id)' ./--held`, "--name", "waiting").exits(0)
 		w.importSmall("small", nil)
 		w.paddock("__complete", "apply", "waiting", "").prints("new", ":4")
-		w.paddock("__complete", "diff", "n").prints("new", ":4")
+		w.run(`true`, "--name", "idle").exits(0)
+		w.paddock("__complete", "apply", "n").prints("new", ":4")
+		w.paddock("__complete", "apply", "waiting", "./").prints(":0")
+		w.paddock("__complete", "log", "id").has("idle\t")
 		w.paddock("__complete", "run", "--image", "sm").has("small")
 		w.sh(`paddock completion bash | bash -n; paddock completion zsh | grep -q compdef; paddock completion fish | grep -q 'complete -c paddock'`)
 		w.paddock("__complete", "apply", "wa").has("waiting\t")
@@ -114,8 +117,11 @@ func TestShellsCompleteCommandsFlagsAndSandboxes(t *testing.T) {
 
 func TestAProgramInThePlaceOfACommandIsPointedToRun(t *testing.T) {
 	eachUser(t, func(w *world) {
-		w.paddock("touch", "a file").exits(1).says("paddock run -- touch 'a file'")
-		w.try(`paddock aply 2>&1`).has("apply").lacks("paddock run")
+		w.paddock("touch", "-c", "a file").exits(1).says("paddock run -- touch -c 'a file'")
+		w.paddock("--", "touch", "new").exits(1).says("paddock run -- touch new")
+		w.paddock("rm", "one").exits(1).says("did you mean discard?")
+		w.try(`paddock aply 2>&1`).has("did you mean apply?").lacks("paddock run")
+		w.paddock().exits(0).has("Review:")
 	})
 }
 

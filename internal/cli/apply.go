@@ -22,7 +22,7 @@ func newApply() *cobra.Command {
 
 The exit status is 3 if you changed the same files meanwhile, and nothing was applied; it is
 4 if the rest was applied and some files are held for your review.`,
-		ValidArgsFunction: completion(invocation.changedPaths),
+		ValidArgsFunction: completeChanged(),
 		RunE: invoked(func(s invocation, command *cobra.Command, args []string) error {
 			name, paths, err := s.splitTarget(command, args)
 			if err != nil {
@@ -167,6 +167,7 @@ func newDiscard() *cobra.Command {
 	var all bool
 	command := &cobra.Command{
 		Use:               "discard [SANDBOX]",
+		SuggestFor:        []string{"rm"},
 		Short:             "Drop a sandbox's pending changes",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeSandbox(false),

@@ -60,9 +60,6 @@ func Main(args []string) int {
 		return int(status)
 	}
 	say("%v", err)
-	if _, lookErr := exec.LookPath(first(args)); command == root && lookErr == nil {
-		say("to run that in a sandbox: paddock run -- %s", text.Words(args))
-	}
 	// The statuses below 125 belong to the command.
 	if command.Name() == "run" || command.Name() == "exec" {
 		return channel.StatusSetupFailed
@@ -85,6 +82,8 @@ func newRoot(subcommand string) *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(explainFlagError)
+	root.Args, root.RunE = explainStrayWords, func(command *cobra.Command, _ []string) error { return command.Help() }
+	root.Flags().SetInterspersed(false)
 	if sandbox.IsInside() {
 		addInsideCommands(root)
 		return root
@@ -117,6 +116,24 @@ func version() string {
 		return info.Main.Version
 	}
 	return "(unknown)"
+}
+
+// explainStrayWords is for a misspelt command, and for a program that lacks the `run` before it.
+func explainStrayWords(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	var advice string
+	_, notFound := exec.LookPath(args[0])
+	// A program's name is no misspelling, but it may be another tool's word for one of ours.
+	root.SuggestionsMinimumDistance = 2
+	if notFound == nil {
+		root.SuggestionsMinimumDistance, advice = 0, "\nTo run it in a sandbox: paddock run -- "+text.Words(args)
+	}
+	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?%s", args[0], strings.Join(near, " or "), advice)
+	}
+	return fmt.Errorf("unknown command %q; see `paddock --help`%s", args[0], advice)
 }
 
 func explainFlagError(command *cobra.Command, err error) error {

@@ -24,7 +24,7 @@ func newDiff() *cobra.Command {
 	command := &cobra.Command{
 		Use:               "diff [SANDBOX] [PATH...]",
 		Short:             "Show what a sandbox changed; by default the project's latest",
-		ValidArgsFunction: completion(invocation.changedPaths),
+		ValidArgsFunction: completeChanged(),
 		RunE: invoked(func(s invocation, command *cobra.Command, args []string) error {
 			name, paths, err := s.splitTarget(command, args)
 			if err != nil {

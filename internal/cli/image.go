@@ -156,7 +156,7 @@ func newImageRemove() *cobra.Command {
 		Aliases:           []string{"remove"},
 		Short:             "Remove images, and the layers that no other has",
 		Args:              cobra.MinimumNArgs(1),
-		ValidArgsFunction: completion(invocation.imageNames),
+		ValidArgsFunction: completeImage(),
 		RunE: invoked(func(s invocation, _ *cobra.Command, args []string) error {
 			store := image.In(s.Store.Folder)
 			var errs []error

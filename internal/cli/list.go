@@ -21,9 +21,10 @@ import (
 func newList() *cobra.Command {
 	var asJSON, all bool
 	command := &cobra.Command{
-		Use:   "ls",
-		Short: "List sandboxes, newest first",
-		Args:  cobra.NoArgs,
+		Use:        "ls",
+		SuggestFor: []string{"ps", "list"},
+		Short:      "List sandboxes, newest first",
+		Args:       cobra.NoArgs,
 		RunE: invoked(func(s invocation, _ *cobra.Command, _ []string) error {
 			records, err := s.Store.List()
 			if err != nil {

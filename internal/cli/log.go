@@ -33,8 +33,9 @@ type logFlags struct {
 func newLog() *cobra.Command {
 	var flags logFlags
 	command := &cobra.Command{
-		Use:   "log [SANDBOX | DIR]",
-		Short: "Show the record of what a sandbox did",
+		Use:               "log [SANDBOX | DIR]",
+		ValidArgsFunction: completeRecorded(),
+		Short:             "Show the record of what a sandbox did",
 		Example: `  paddock log --denied              what was refused
   paddock log --kind exec --follow  each command as it starts`,
 		Args: cobra.MaximumNArgs(1),

@@ -22,9 +22,10 @@ func newReceipt() *cobra.Command {
 	var asJSON, key bool
 	var export string
 	command := &cobra.Command{
-		Use:   "receipt [SANDBOX | DIR]",
-		Short: "Show the signed receipt of a sandbox, or export it for an auditor",
-		Args:  cobra.MaximumNArgs(1),
+		Use:               "receipt [SANDBOX | DIR]",
+		ValidArgsFunction: completeRecorded(),
+		Short:             "Show the signed receipt of a sandbox, or export it for an auditor",
+		Args:              cobra.MaximumNArgs(1),
 		RunE: invoked(func(s invocation, command *cobra.Command, args []string) error {
 			switch {
 			case key && len(args) > 0:

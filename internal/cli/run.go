@@ -82,7 +82,7 @@ command is denied or cannot run, 127 not found, 137 another limit.`,
 	setting := func(key policy.Key, name, kind, usage string, choices ...string) {
 		set.Var(settingFlag{flags, key, name, kind}, name, usage)
 		if key == policy.KeyImage {
-			_ = command.RegisterFlagCompletionFunc(name, completion(invocation.imageNames))
+			_ = command.RegisterFlagCompletionFunc(name, completeImage())
 		} else if kind != "PATH" {
 			_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 		}

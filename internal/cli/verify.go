@@ -15,8 +15,9 @@ var verifyStatuses = map[sandbox.Verdict]exitStatus{sandbox.Tampered: 3, sandbox
 func newVerify() *cobra.Command {
 	var keyFile string
 	command := &cobra.Command{
-		Use:   "verify [SANDBOX | DIR]",
-		Short: "Check that a record, its receipt and the kept changes are as they were signed",
+		Use:               "verify [SANDBOX | DIR]",
+		ValidArgsFunction: completeRecorded(),
+		Short:             "Check that a record, its receipt and the kept changes are as they were signed",
 		Long: `Check that a record, its receipt and the kept changes are as they were signed.
 
 The exit status is 0 if they are intact and complete; 3 if anything was tampered with; 4 if they
