@@ -5,7 +5,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -36,12 +35,6 @@ type KernelMeter struct {
 	// nested has the totals of each guest inside this one, by its Root, and ended those of guests that have left.
 	nested map[string]Usage
 	ended  Usage
-}
-
-// process is one of a guest's, in that guest's own /proc.
-type process struct {
-	root string
-	pid  int
 }
 
 // Enforces implements Meter.
@@ -254,72 +247,8 @@ func (m *KernelMeter) Resume() {
 	m.paused = nil
 }
 
-func (p process) signal(signal unix.Signal) {
-	if folder, err := unix.Open(p.path(""), unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
-		_ = unix.PidfdSendSignal(folder, signal, nil, 0)
-		_ = unix.Close(folder)
-	}
-}
-
-func (p process) path(name string) string {
-	return p.root + "/proc/" + strconv.Itoa(p.pid) + "/" + name
-}
-
-func (p process) read(name string) []byte {
-	data, _ := files.ReadKernel(p.path(name))
-	return data
-}
-
-func (p process) status() []string { return StatFields(p.read("stat")) }
-
-// living gives a thread that still has the process's memory and descriptors. The first may have left before the others.
-func (p process) living() process {
-	if status := p.status(); len(status) > 0 && status[0] == "Z" {
-		for _, name := range files.List(p.path("task")) {
-			if thread := int(number(name)); thread != p.pid {
-				return process{p.root, thread}
-			}
-		}
-	}
-	return p
-}
-
-// StatFields splits /proc/PID/stat from the state on. The name before it may hold anything.
-func StatFields(stat []byte) []string {
-	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-}
-
 func (m *KernelMeter) roots() []string {
 	return slices.AppendSeq([]string{m.Root}, maps.Keys(m.nested))
 }
 
 func (m *KernelMeter) processes() []process { return processesIn(m.roots()...) }
-
-func processesIn(roots ...string) (found []process) {
-	for _, root := range roots {
-		for _, name := range files.List(root + "/proc") {
-			if pid, err := strconv.Atoi(name); err == nil {
-				found = append(found, process{root, pid})
-			}
-		}
-	}
-	return found
-}
-
-func number(s string) int64 {
-	n, _ := strconv.ParseInt(s, 10, 64)
-	return n
-}
-
-// Sum adds the numbers that follow the given keys at the start of a line.
-func Sum(data []byte, keys ...string) int64 {
-	var total int64
-	for line := range strings.Lines(string(data)) {
-		for _, key := range keys {
-			if rest, ok := strings.CutPrefix(line, key); ok {
-				total += number(strings.TrimSuffix(strings.TrimSpace(rest), " kB"))
-			}
-		}
-	}
-	return total
-}
