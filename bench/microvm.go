@@ -25,7 +25,7 @@ func (b *bench) microvm() error {
 		return err
 	}
 	megahertz := `$(awk -F: '/^cpu MHz/ { printf "%d", $2 * 1000; exit }' /proc/cpuinfo)`
-	bare := fmt.Sprintf(`exec qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot -M microvm -accel tcg -cpu max,la57=off -smp $(nproc) -m 1248M
+	bare := fmt.Sprintf(`exec qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot -M microvm -accel tcg -cpu max,la57=off -smp 1 -m 1248M
 		-kernel "$1" -initrd bare.cpio -serial null
 		-append "console=ttyS0 loglevel=3 panic=-1 reboot=t cryptomgr.notests rcupdate.rcu_expedited=1 mitigations=off tsc=reliable no_timer_check tsc_early_khz=%s"`, megahertz)
 	bare = strings.ReplaceAll(bare, "\n", " ")

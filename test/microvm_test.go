@@ -36,7 +36,7 @@ func TestAMachineHasItsOwnKernelNoNetworkDeviceAndNoWritableFolder(t *testing.T)
 	slow(t)
 	eachUser(t, func(w *world) {
 		w.on("microvm").repo()
-		p, resume := w.pause(`uname -r; ls /sys/class/net; echo guest > a.txt; sync`, `cat a.txt`, "--memory", "256M")
+		p, resume := w.pause(`test $(nproc) = 1; uname -r; ls /sys/class/net; echo guest > a.txt; sync`, `cat a.txt`, "--memory", "256M")
 		monitors := slices.DeleteFunc(descendants(p.Process.Pid), func(pid int) bool { return !strings.HasPrefix(w.sh(fmt.Sprintf(`cat /proc/%d/comm`, pid)), "qemu") })
 		w.equal("monitors", len(monitors), 1)
 		// Root may look where the user may not.

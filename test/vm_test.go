@@ -48,8 +48,9 @@ func TestCgroupV2InAVirtualMachine(t *testing.T) {
 	slow(t)
 	stage := os.Getenv("PADDOCK_VM_STAGE")
 	if stage == "" {
+		t.Parallel()
 		unit, _ := filepath.Abs("../packaging/systemd/paddock.service")
-		console := bootVM(t, emulated{init: "/vm/init", hardware: "-smp 2 -m 1536", files: []string{unit}, lifetime: 5 * patience})
+		console := bootVM(t, emulated{init: "/vm/init", hardware: "-smp 1 -m 1536", files: []string{unit}, lifetime: 5 * patience})
 		for _, stage := range []string{"bare", "systemd"} {
 			if !strings.Contains(console, "stage "+stage+" ended with 0\n") {
 				t.Errorf("the stage %s failed", stage)

@@ -124,6 +124,10 @@ func (m *MicroVM) Start(spec isolation.Spec) (isolation.Guest, error) {
 	if spec.Limits.MilliCPUs != 0 {
 		size.cpus = min(size.cpus, int(spec.Limits.MilliCPUs+999)/1000)
 	}
+	if !m.monitor.usesKVM() {
+		// One emulated processor can go on running code that another has rewritten, and a kernel that patches itself then hangs.
+		size.cpus = 1
+	}
 	booted, err := m.bootIn(m.monitor, spec, size, func() setup { return m.setupFor(spec, places, left.Kept) }, 0)
 	if err != nil {
 		return nil, err
