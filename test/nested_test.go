@@ -36,6 +36,15 @@ func TestANestedRunWorksInEachKindOfProject(t *testing.T) {
 	})
 }
 
+func TestANestedRunsOwnPolicyIsHeldFromItsParent(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		w.write("inner.toml", "limits.pids = 50\n")
+		w.run(`cd src; paddock run --policy ../inner.toml -- sh -c 'echo "# nested" | tee -a ../inner.toml main.c > /dev/null'
+			paddock apply || echo $?; grep -l nested ../inner.toml main.c`).prints("4", "main.c").says("inner.toml: it is Paddock's policy")
+	})
+}
+
 func TestANestedRunHasNoneOfTheParentsSecretsOrHome(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.env = append(w.env, "TOKEN="+realValue, "PASSED=passed", "ONLY_HOST=host")

@@ -59,6 +59,7 @@ func (s invocation) wish(flags *runFlags) (policy.Wish, policy.Policy, error) {
 		wish.Flags = append(wish.Flags, policy.WishedFlag{Key: typed.key, Name: text.Raw(typed.flag), Value: text.Raw(typed.value)})
 	}
 	p, err := wish.Resolve()
+	p.NoteFiles(flags.policies)
 	for i, variable := range p.Env {
 		replaced := slices.ContainsFunc(p.Env[i+1:], func(later policy.Variable) bool { return later.Name == variable.Name })
 		if value, set := os.LookupEnv(variable.Name); set && variable.Passed && !replaced {

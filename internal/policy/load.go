@@ -151,11 +151,7 @@ func (s Sources) LoadWith(source AgentSource) (Policy, *Agent, error) {
 	if err := resolved.Network.loadDenyFiles(); err != nil {
 		return Policy{}, nil, err
 	}
-	for _, path := range append([]string{ceiling.Path, user.Path}, s.Named...) {
-		if absolute, err := filepath.Abs(path); path != "" && err == nil {
-			resolved.Files = append(resolved.Files, absolute)
-		}
-	}
+	resolved.NoteFiles(append([]string{ceiling.Path, user.Path}, s.Named...))
 	return resolved, agent, checkLinks(resolved, ceiling.Layer)
 }
 

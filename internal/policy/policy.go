@@ -6,6 +6,7 @@ package policy
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -43,15 +44,24 @@ type Policy struct {
 	Record           Record
 	// ScanOutput withholds the downloads of `serve` and the replies of `mcp` that have a serious finding.
 	ScanOutput bool
-	// Files are those that Load read it from and obeys as they are, which leaves out the project's.
-	Files []string
 
+	// sources are the files that it was read from and that are obeyed as they are, which leaves out the project's.
+	sources []string
 	// origins holds, for each single value that is not a default, where it was set.
 	origins map[Key]Origin
 }
 
+// NoteFiles adds files that the policy was read from, by their paths from the current folder.
+func (p *Policy) NoteFiles(paths []string) {
+	for _, path := range paths {
+		if absolute, err := filepath.Abs(path); path != "" && err == nil {
+			p.sources = appended(p.sources, absolute)
+		}
+	}
+}
+
 // Obeyed gives the files that decide what the next sandbox may do: the policy's own, and those that it names.
-func (p Policy) Obeyed() []string { return slices.Concat(p.Files, Paths(p.Network.NamedFiles())) }
+func (p Policy) Obeyed() []string { return slices.Concat(p.sources, Paths(p.Network.NamedFiles())) }
 
 // Limits bound a sandbox's resources. Zero is no limit.
 type Limits struct {
