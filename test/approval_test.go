@@ -195,8 +195,10 @@ func TestAConfiguredCommandAnswersByWhatItPrints(t *testing.T) {
 		with("echo once; exit 3")
 		w.run(script).prints("126", "0").says("the approval command failed (exit status 3)")
 		w.run(script, "--approval-timeout=3s").prints("126", "0").says("no answer came in 3s; the approval command failed (exit status 3)")
-		with("echo Yes")
-		w.run(script).prints("126", "0").says("have it print once, sandbox or always")
+		for _, yes := range []string{"echo Yes", `printf '\357\273\277yes\r\n'`, `echo '{"answer": "yes"}'`} {
+			with(yes)
+			w.run(script).prints("126", "0").says("have it print once, sandbox or always")
+		}
 		with("echo no because $(seq 3000)")
 		w.run(script).prints("126", "0").says("a person said no: because 1 2 3")
 		with(`paddock approve "$PADDOCK_REQUEST"`)

@@ -36,10 +36,10 @@ func Hook(script string, places policy.Places) Asker {
 		if err := command.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 			return Answer{}, fmt.Errorf("the approval command failed (%w)", err)
 		}
-		if strings.EqualFold(strings.TrimSpace(string(output.Data)), "yes") {
-			return Answer{}, errors.New(`the approval command printed "yes", which does not say for how long; have it print once, sandbox or always`)
+		answer, err := readAnswer(output.Data)
+		if err != nil {
+			return Answer{}, err
 		}
-		answer := readAnswer(output.Data)
 		// A person's answer must not be lost for being long.
 		const longestName = 200
 		answer.Note = text.Clip(answer.Note, MostNote-len("..."))
@@ -49,18 +49,21 @@ func Hook(script string, places policy.Places) Asker {
 }
 
 // readAnswer takes a JSON object, or a choice and a note. Anything else, such as a chat server's "ok", is no answer.
-func readAnswer(output []byte) (answer Answer) {
+func readAnswer(output []byte) (answer Answer, err error) {
 	said := strings.TrimSpace(strings.TrimPrefix(string(output), "\ufeff"))
 	if json.Unmarshal([]byte(said), &answer) != nil {
 		word := append(strings.Fields(said), "")[0]
 		answer = Answer{Choice: Choice(word), Note: strings.TrimSpace(said[len(word):])}
 		// A sentence that happens to start with "once" or "always" is no yes.
 		if !strings.EqualFold(word, string(No)) && answer.Note != "" {
-			return Answer{}
+			return Answer{}, nil
 		}
 	}
-	if answer.Choice = Choice(strings.ToLower(string(answer.Choice))); answer.Choice != No && !answer.Allows() {
-		return Answer{}
+	switch answer.Choice = Choice(strings.ToLower(string(answer.Choice))); {
+	case answer.Choice == "yes":
+		return Answer{}, errors.New(`the approval command printed "yes", which does not say for how long; have it print once, sandbox or always`)
+	case answer.Choice != No && !answer.Allows():
+		return Answer{}, nil
 	}
-	return answer
+	return answer, nil
 }
