@@ -134,8 +134,11 @@ func (s *Setting) parseNetwork(value string, places Places) (err error) {
 }
 
 // NamedFiles gives the files that the gateway reads on the host.
-func (n Network) NamedFiles() []Path {
-	named := slices.Concat(n.CA, n.DenyFiles, []Path{n.ProxyKey})
+func (n Network) NamedFiles() []Path { return slices.Concat(n.CA, n.DenyFiles, n.KeyFiles()) }
+
+// KeyFiles gives those of them that hold a secret.
+func (n Network) KeyFiles() []Path {
+	named := []Path{n.ProxyKey}
 	for _, s := range n.Secrets {
 		named = append(named, Path{s.Source.File, s.Host.Origin})
 	}

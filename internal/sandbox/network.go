@@ -75,15 +75,7 @@ func checkNotPassed(secrets []secret.Secret, env []policy.Variable, args []strin
 
 // withKeysHidden hides the files that hold the gateway's secrets, in case they lie in something that is shown.
 func withKeysHidden(p policy.Policy) policy.Policy {
-	p.Hide = slices.Clone(p.Hide)
-	for _, s := range p.Network.Secrets {
-		if s.Source.File != "" {
-			p.Hide = append(p.Hide, policy.Path{Path: s.Source.File, Origin: s.Host.Origin})
-		}
-	}
-	if p.Network.ProxyKey.Path != "" {
-		p.Hide = append(p.Hide, p.Network.ProxyKey)
-	}
+	p.Hide = slices.Concat(p.Hide, p.Network.KeyFiles())
 	return p
 }
 
