@@ -51,9 +51,12 @@ func (s invocation) isKept(r state.Record) bool {
 }
 
 func (s invocation) sandboxNames(args []string, fits func(state.Record) bool) (names []cobra.Completion) {
+	if len(args) > 0 {
+		return nil
+	}
 	records, _ := s.Store.List()
 	for _, r := range records {
-		if len(args) == 0 && fits(r) {
+		if fits(r) {
 			names = append(names, cobra.CompletionWithDesc(r.Name, commandLine(r)))
 		}
 	}
@@ -63,14 +66,16 @@ func (s invocation) sandboxNames(args []string, fits func(state.Record) bool) (n
 // completeChanged is for "[SANDBOX] [PATH...]". The host's own files would lack what the sandbox added.
 func completeChanged() cobra.CompletionFunc {
 	return completion(true, func(s invocation, args []string) []cobra.Completion {
-		offers, meant := s.sandboxNames(args, s.isKept), s.candidates(hasPending)
-		if named, err := s.Store.Find(first(args)); len(args) > 0 && err == nil {
-			meant = []state.Record{named}
+		offers := s.sandboxNames(args, s.isKept)
+		meant, err := s.Store.Find(first(args))
+		if len(args) == 0 || err != nil {
+			pending := s.candidates(hasPending)
+			if len(pending) == 0 {
+				return offers
+			}
+			meant = pending[0]
 		}
-		if len(meant) == 0 {
-			return offers
-		}
-		kept := s.peek(meant[0])
+		kept := s.peek(meant)
 		for _, line := range kept.Status(changes.Filter{}) {
 			if path, err := filepath.Rel(s.Folder, kept.HostPath(line.Change)); err == nil && isInert(path) {
 				offers = append(offers, path)

@@ -76,7 +76,10 @@ func (w *Work) listCommitted(checked git, excluded string) (err error) {
 			if err != nil {
 				return err
 			}
-			own, inherited = append(own, ref.New+" "+cmp.Or(fork, base)), append(inherited, ref.New+" "+base)
+			fork = cmp.Or(fork, base)
+			if own = append(own, ref.New+" "+fork); fork != base {
+				inherited = append(inherited, ref.New+" "+base)
+			}
 		default:
 			// To diff-tree, the second is the first one's parent.
 			own = append(own, ref.New+" "+base)
