@@ -7,12 +7,15 @@ package test
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 	"testing"
@@ -32,7 +35,8 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
-	if err := build(); err != nil {
+	// Tests also wait, so one more than the processors keeps those busy. A -parallel that is given comes later, and wins.
+	if err := cmp.Or(flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+1)), build()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
