@@ -88,6 +88,17 @@ func textOf(data []byte) (text []byte, fromBinary bool) {
 	return text, true
 }
 
+// LowerASCII keeps every byte at its offset, which bytes.ToLower does not.
+func LowerASCII(text []byte) []byte {
+	lower := bytes.Clone(text)
+	for i, b := range lower {
+		if 'A' <= b && b <= 'Z' {
+			lower[i] += 'a' - 'A'
+		}
+	}
+	return lower
+}
+
 func isPrintable(b byte) bool { return ' ' <= b && b <= '~' || b == '\n' || b == '\r' || b == '\t' }
 
 // fromUTF16 wants NULs as well as the mark, which could be put before plain text.

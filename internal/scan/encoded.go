@@ -32,8 +32,8 @@ func (c *check) encoded() {
 	var plain excerpts
 	for _, run := range c.around(1) {
 		part := c.text[run.start:run.end]
-		if mentions(part, decodeWords) {
-			c.match(run, Encoded, danger{decodeRuns, "code that decodes something and runs it"})
+		for _, s := range nearDecoding(part) {
+			c.match(span{run.start + s.start, run.start + s.end}, Encoded, danger{decodeRuns, "code that decodes something and runs it"})
 		}
 		for s := range encodedSpans(part) {
 			offset, added := c.firstAdded(span{run.start + s.start, run.start + s.end})
@@ -49,6 +49,36 @@ func (c *check) encoded() {
 		origin, _ := plain.locate(m.Start)
 		c.reportAt(Secret, !m.Doubtful, origin, m.describe("secret, encoded"))
 	}
+}
+
+// nearDecoding gives the lines that a match of decodeRuns can lie in. The pattern is slow, and any large program has one of its words somewhere.
+func nearDecoding(text []byte) (spans []span) {
+	// A match goes on for at most so many lines on either side of its word, not counting blank ones and those with an option or a variable.
+	const reach = 4
+	words := bytes.Fields([]byte(decodeWords))
+	var counted []int
+	start, left := 0, 0
+	for line := range bytes.Lines(LowerASCII(text)) {
+		end := start + len(line)
+		counts := len(bytes.TrimSpace(line)) > 0 && !bytes.ContainsAny(line, "-=")
+		switch {
+		case slices.ContainsFunc(words, func(word []byte) bool { return bytes.Contains(line, word) }):
+			from := 0
+			if len(counted) >= reach {
+				from = counted[len(counted)-reach]
+			}
+			spans, left = extend(spans, span{from, end}), reach
+		case left > 0:
+			if spans = extend(spans, span{start, end}); counts {
+				left--
+			}
+		}
+		if counts {
+			counted = append(counted[max(len(counted)-reach, 0):], start)
+		}
+		start = end
+	}
+	return spans
 }
 
 // payload judges an encoded stretch, and gives what it holds if that is text.

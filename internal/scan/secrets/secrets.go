@@ -76,11 +76,12 @@ func (r *Rules) matchesAny(patterns []string, text []byte) bool {
 
 // Find implements scan.SecretFinder.
 func (r *Rules) Find(path string, text []byte) ([]scan.Match, error) {
-	lower := lowerASCII(text)
+	lower := scan.LowerASCII(text)
+	index := newIndex(lower)
 	var found, generic []scan.Match
 	for _, rule := range r.rules {
 		switch {
-		case len(rule.Keywords) > 0 && !containsAny(lower, rule.Keywords), rule.Path != "" && !r.pattern(rule.Path).MatchString(path):
+		case len(rule.Keywords) > 0 && !slices.ContainsFunc(rule.Keywords, index.contains), rule.Path != "" && !r.pattern(rule.Path).MatchString(path):
 			continue
 		case rule.Regex == "":
 			found = append(found, scan.Match{Rule: rule.ID, End: len(text)})

@@ -31,3 +31,16 @@ func TestEveryRuleCompilesAndIsUnderstood(t *testing.T) {
 		}
 	}
 }
+
+func TestTheIndexFindsJustWhatTheTextHas(t *testing.T) {
+	for _, text := range []string{"", "key", "an api key, a token and a secret"} {
+		x := newIndex([]byte(text))
+		for start := range len(text) {
+			for end := start; end <= len(text); end++ {
+				if word := text[start:end]; !x.contains(strings.ToUpper(word)) || x.contains(word+"!") {
+					t.Errorf("the index of %q is wrong about %q", text, word)
+				}
+			}
+		}
+	}
+}

@@ -49,14 +49,3 @@ func lineEnd(text []byte, offset int) int {
 	}
 	return len(text)
 }
-
-// lowerASCII keeps every byte at its offset, which bytes.ToLower does not.
-func lowerASCII(text []byte) []byte {
-	lower := bytes.Clone(text)
-	for i, b := range lower {
-		if 'A' <= b && b <= 'Z' {
-			lower[i] += 'a' - 'A'
-		}
-	}
-	return lower
-}
