@@ -38,6 +38,10 @@ func (s *Sandbox) ChangesSoFar(ctx context.Context) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.compareWithStart(ctx, written)
+}
+
+func (s *Sandbox) compareWithStart(ctx context.Context, written []errand.Entry) ([]Change, error) {
 	changes := []Change{}
 	for _, entry := range written {
 		// A guest can name one large folder again and again.

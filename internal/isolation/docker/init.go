@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +17,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/isolation"
 	"github.com/paddock-sandbox/paddock/internal/isolation/enclosed"
 	"github.com/paddock-sandbox/paddock/internal/isolation/remote"
-	"github.com/paddock-sandbox/paddock/internal/limits"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 	"github.com/paddock-sandbox/paddock/internal/seccomp"
 )
@@ -114,21 +112,10 @@ func (s setup) carryOut() (ready remote.Ready, w remote.Workings, err error) {
 	}
 	if s.Limits.Timeout != 0 {
 		// An engine that has lost its client without a word would let the commands run for good.
-		patience := s.Limits.Timeout + workPatience
-		deadline := time.AfterFunc(patience, func() { os.Exit(1) })
-		w.Meter = pausing{meter, func() { deadline.Reset(patience) }}
+		w.Meter = withDeadline(meter, s.Limits.Timeout+workPatience, func() { os.Exit(1) })
 	}
 	return ready, w, nil
 }
-
-// pausing tells of each pause and resume, at which a server gives a sandbox its time anew.
-type pausing struct {
-	limits.Meter
-	changed func()
-}
-
-func (p pausing) Pause()  { p.changed(); p.Meter.Pause() }
-func (p pausing) Resume() { p.changed(); p.Meter.Resume() }
 
 // giveUp drops a capability that only set-up needs. Commands do not depend on that for their own.
 func giveUp(capability uint) {

@@ -135,10 +135,8 @@ func (m *MicroVM) Start(spec isolation.Spec) (isolation.Guest, error) {
 	r := &running{machine: booted, limits: spec.Limits, say: m.options.Say}
 	r.ending.Steps = func() error {
 		r.resumeForGood()
-		// A kernel that is taken over could draw this out, and go on running. A fresh one can take as long as it needs.
-		impatience := time.AfterFunc(endPatience, func() { _ = booted.link.Close() })
-		err := booted.collect(left)
-		if impatience.Stop(); err != nil {
+		err := booted.collectWithin(endPatience, left)
+		if err != nil {
 			booted.jail.AwaitEnd(lingerTime)
 		}
 		if errors.Join(err, booted.jail.Destroy()) == nil {

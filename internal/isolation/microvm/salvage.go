@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/files"
 	"github.com/paddock-sandbox/paddock/internal/isolation"
@@ -21,6 +22,13 @@ type leftover struct {
 }
 
 const leftoverNote = "disk"
+
+// collectWithin is for a machine that has run commands. A kernel that is taken over could draw this out, and go on running.
+// A fresh one can take as long as it needs.
+func (b *machine) collectWithin(patience time.Duration, left leftover) error {
+	defer time.AfterFunc(patience, func() { _ = b.link.Close() }).Stop()
+	return b.collect(left)
+}
 
 // collect removes the disk once its changes are back, so that they never come a second time.
 func (b *machine) collect(left leftover) error {
