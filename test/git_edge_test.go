@@ -50,12 +50,17 @@ func TestANewBranchIsNotHeldForTheHostsOwnHistory(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.repo()
 		w.sh(`echo old > .env; git add -f .env; git commit -qm leak; git tag v0; git rm -q --cached .env
-			echo old > .envrc; ln -s a.txt link; git add .envrc link; git commit -qm one; git tag v1; git rm -q .envrc link; git commit -qm two`)
+			echo old > .envrc; ln -s a.txt link; git add .envrc link; git commit -qm one; git tag v1; git rm -q .envrc link; git commit -qm two; git commit -qm three --allow-empty`)
 		w.run(`git branch backup v1; git checkout -qb hotfix v1; echo mended > a.txt; git commit -qam mend; git checkout -q main`, "--changes", "apply").exits(0)
 		w.try(`git log -1 --format=%s backup; git log -1 --format=%s hotfix`).prints("one", "mend")
 		w.run(`git checkout -qb sly v1; echo new > .envrc; git commit -qam sly; git checkout -q main`, "--changes", "apply").says("committed .envrc")
 		w.run(`git branch leaky v0`, "--changes", "apply").says("made a branch with .env")
-		w.try(`git branch --list sly leaky`).prints()
+		// A merge could be brought onto main by a fast-forward, with the older side's files.
+		const hotfix = `git checkout -qb $0 v1; echo mended > a.txt; git commit -qam mend; git merge -q $1 main -m merge; git checkout -q main`
+		w.run(`sh -ec '`+hotfix+`' merged`, "--changes", "apply").exits(0)
+		w.run(`sh -ec '`+hotfix+`' ours -sours`, "--changes", "apply").says("committed .envrc")
+		w.run(`git branch older $(git commit-tree v1^{tree} -p main -p v1 -m tidy)`, "--changes", "apply").says("committed .envrc")
+		w.try(`git branch --list sly leaky merged ours older`).prints("  merged")
 	})
 }
 

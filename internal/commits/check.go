@@ -91,14 +91,17 @@ func (w *Work) listCommitted(checked git, excluded string) (err error) {
 	return err
 }
 
-// forkPoint gives a commit of the host's from which a tip has grown, or "" if there is none.
+// forkPoint gives the commit of the host's from which a tip has grown. It gives "" for none, and for a merge of several, where the guest would choose.
 func (g git) forkPoint(tip, excluded string) (string, error) {
 	listing := bounded{most: maxListing}
 	if err := g.feed(tip+"\n"+excluded, &listing, "rev-list", "--stdin", "--boundary"); err != nil || listing.text.Len() == 0 {
 		return tip, err
 	}
 	_, boundary, _ := strings.Cut(listing.text.String(), "\n-")
-	fork, _, _ := strings.Cut(boundary, "\n")
+	fork, others, _ := strings.Cut(boundary, "\n")
+	if others != "" {
+		return "", nil
+	}
 	return fork, nil
 }
 
