@@ -307,6 +307,11 @@ func TestTheFilesOfARunsOwnPolicyAreHeld(t *testing.T) {
 		w.sh(`paddock discard --all; git add .; git commit -qm policy`)
 		w.run(widen+`; git commit -qam widen`, "--policy", "agent.toml", "--changes", "apply").says("committed ci/real.toml")
 		w.try(`git log -1 --format=%s`).prints("policy")
+		w.sh(`paddock discard --all; git checkout -q .`)
+		w.run(widen+`; git add ci`, "--policy", "agent.toml", "--changes", "apply").says("staged ci/real.toml")
+		w.try(`git diff --cached --name-only; paddock discard --all; git checkout -q .`).prints()
+		w.run(widen+`; git add other.toml`, "--policy", "agent.toml", "--changes", "apply")
+		w.try(`git diff --cached --name-only`).prints("other.toml")
 	})
 }
 

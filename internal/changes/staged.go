@@ -48,6 +48,11 @@ func (c classifier) classifyStaged(folder string, hidden []string) {
 			}
 			t.hold(work, "committed", name, reason)
 		}
+		for _, staged := range work.Index {
+			if name, _ := t.name(work, staged); len(staged.To) > 0 && t.isObeyed(name) {
+				t.hold(work, "staged", name, heldPolicy)
+			}
+		}
 		for _, inherited := range work.Inherited {
 			name, reason := t.name(work, inherited)
 			t.hold(work, "made a branch with", name, reason)
