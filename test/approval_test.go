@@ -172,6 +172,9 @@ func TestNothingInsideCanAnswer(t *testing.T) {
 		p := w.background("touch a; ls", willWait, "--ask-command=touch", "--name=box")
 		r := w.awaitRequests(1)[0]
 		w.paddock("exec", "box", filepath.Join(binFolder, "paddock"), "approve", r.ID).fails()
+		socket := w.sh("echo " + folderOf("box") + "/scratch/control")
+		w.try("probe dial unix " + socket).exits(0)
+		w.paddock("exec", "box", "probe", "dial", "unix", socket).fails().says("no such file")
 		w.paddock("exec", "box", "sh", "-c", "kill -CONT -1; sleep 0.3; ls").prints()
 		w.equal("what waits", w.answerNext("approve").ID, r.ID)
 		p.wait().prints("a")
@@ -195,17 +198,21 @@ func TestAConfiguredCommandAnswersByWhatItPrints(t *testing.T) {
 		with("echo once; exit 3")
 		w.run(script).prints("126", "0").says("the approval command failed (exit status 3)")
 		w.run(script, "--approval-timeout=3s").prints("126", "0").says("no answer came in 3s; the approval command failed (exit status 3)")
-		for _, yes := range []string{"echo Yes", `printf '\357\273\277yes\r\n'`, `echo '{"answer": "yes"}'`} {
+		for _, yes := range []string{"echo Yes", `printf '\357\273\277yes\r\n'`, `echo '{"answer": "yes"}'`, `echo '"yes"'`} {
 			with(yes)
 			w.run(script).prints("126", "0").says("have it print once, sandbox or always")
 		}
+		with(`echo '{"answer": "once", "by": 5}'`)
+		w.run(script).prints("126", "0").says(`"by" must be a string`)
+		with("echo No, thanks")
+		w.run(script).prints("126", "0").says("a person said no: thanks")
 		with("echo no because $(seq 3000)")
 		w.run(script).prints("126", "0").says("a person said no: because 1 2 3")
 		with(`paddock approve "$PADDOCK_REQUEST"`)
 		w.run(script).prints("1")
 
 		// A notifier has approved nothing.
-		for _, notifier := range []string{"echo ok", "echo always glad to help", "echo $$ > notifier; exec sleep 170"} {
+		for _, notifier := range []string{"echo ok", "echo always glad to help", `echo '{"by": 5}'`, "echo $$ > notifier; exec sleep 170"} {
 			with(notifier)
 			p := w.background(script)
 			w.eventually(func() bool {

@@ -51,11 +51,19 @@ func Hook(script string, places policy.Places) Asker {
 // readAnswer takes a JSON object, or a choice and a note. Anything else, such as a chat server's "ok", is no answer.
 func readAnswer(output []byte) (answer Answer, err error) {
 	said := strings.TrimSpace(strings.TrimPrefix(string(output), "\ufeff"))
-	if json.Unmarshal([]byte(said), &answer) != nil {
+	// A word may come in JSON's quotes.
+	_ = json.Unmarshal([]byte(said), &said)
+	var mistyped *json.UnmarshalTypeError
+	switch err := json.Unmarshal([]byte(said), &answer); {
+	case errors.As(err, &mistyped) && answer.Choice != "":
+		return Answer{}, fmt.Errorf("in the approval command's answer, %q must be a string", mistyped.Field)
+	case err != nil:
 		word := append(strings.Fields(said), "")[0]
 		answer = Answer{Choice: Choice(word), Note: strings.TrimSpace(said[len(word):])}
-		// A sentence that happens to start with "once" or "always" is no yes.
-		if !strings.EqualFold(word, string(No)) && answer.Note != "" {
+		if strings.EqualFold(strings.TrimRight(word, ",.:;!"), string(No)) {
+			answer.Choice = No
+		} else if answer.Note != "" {
+			// A sentence that happens to start with "once" or "always" is no yes.
 			return Answer{}, nil
 		}
 	}
