@@ -116,7 +116,8 @@ func takeTurns(rounds int, folder string, commands ...[]string) ([]time.Duration
 
 // startServers starts what ends with this process.
 func (b *bench) startServers() error {
-	if err := shell(".", "ip link set lo up; ip address add dev lo "+serverHost+"; ip address add dev lo "+relayHost); err != nil {
+	// The clients would otherwise use up this namespace's ports, which stay taken for a minute.
+	if err := shell(".", "echo 1 > /proc/sys/net/ipv4/tcp_tw_reuse; ip link set lo up; ip address add dev lo "+serverHost+"; ip address add dev lo "+relayHost); err != nil {
 		return err
 	}
 	authority, err := trust.NewAuthority("of the benchmark")
