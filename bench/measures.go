@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -132,9 +133,15 @@ func (b *bench) memory() error {
 		return err
 	}
 	_, err = bufio.NewReader(output).ReadString('\n')
-	// Long enough for the watcher's garbage to reach its steady level.
-	time.Sleep(time.Duration(b.rounds) * 150 * time.Millisecond)
-	megabytes, processes, pssErr := pssBelow(command.Process.Pid)
+	// The highest, since the watcher's garbage comes and goes.
+	var megabytes float64
+	var processes int
+	var pssErr error
+	for range max(b.rounds/5, 1) {
+		time.Sleep(time.Second)
+		now, count, err := pssBelow(command.Process.Pid)
+		megabytes, processes, pssErr = max(megabytes, now), count, cmp.Or(pssErr, err)
+	}
 	_, writeErr := input.Write([]byte("\n"))
 	if err := errors.Join(err, pssErr, writeErr, command.Wait()); err != nil {
 		return err

@@ -255,7 +255,9 @@ func (s invocation) supervise(box *sandbox.Sandbox, signals *signalRouter) (sand
 	}
 	relay.Attach(process)
 	signals.release(toSandbox(process, relay, box))
+	stopTrimming := trimMemory()
 	exited, failure := box.Wait(process)
+	stopTrimming()
 	unkept := box.KeepLayer(exited, failure)
 
 	// A slow reader must not keep what the command left behind alive.
