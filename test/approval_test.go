@@ -204,6 +204,8 @@ func TestAConfiguredCommandAnswersByWhatItPrints(t *testing.T) {
 		}
 		with(`echo '{"answer": "once", "by": 5}'`)
 		w.run(script).prints("126", "0").says(`"by" must be a string`)
+		with(`echo '"once"'`)
+		w.run(script).prints("126", "0").says("in quotes")
 		with("echo No, thanks")
 		w.run(script).prints("126", "0").says("a person said no: thanks")
 		with("echo no because $(seq 3000)")

@@ -51,8 +51,7 @@ func Hook(script string, places policy.Places) Asker {
 // readAnswer takes a JSON object, or a choice and a note. Anything else, such as a chat server's "ok", is no answer.
 func readAnswer(output []byte) (answer Answer, err error) {
 	said := strings.TrimSpace(strings.TrimPrefix(string(output), "\ufeff"))
-	// A word may come in JSON's quotes.
-	_ = json.Unmarshal([]byte(said), &said)
+	quoted := json.Unmarshal([]byte(said), &said) == nil
 	var mistyped *json.UnmarshalTypeError
 	switch err := json.Unmarshal([]byte(said), &answer); {
 	case errors.As(err, &mistyped) && answer.Choice != "":
@@ -70,6 +69,8 @@ func readAnswer(output []byte) (answer Answer, err error) {
 	switch answer.Choice = Choice(strings.ToLower(string(answer.Choice))); {
 	case answer.Choice == "yes":
 		return Answer{}, errors.New(`the approval command printed "yes", which does not say for how long; have it print once, sandbox or always`)
+	case quoted && answer.Allows():
+		return Answer{}, errors.New("the approval command printed its answer in quotes; have it print the bare word, as jq does with -r")
 	case answer.Choice != No && !answer.Allows():
 		return Answer{}, nil
 	}
