@@ -14,6 +14,7 @@ import (
 // inBrowserLab is inLab for an ordinary user alone, since the page is the same for root.
 func inBrowserLab(t *testing.T, test func(l *lab)) {
 	t.Helper()
+	slow(t)
 	runEachInLab(t, slices.DeleteFunc(variants(t, false), func(v variant) bool { return v.name == "root" }), test)
 }
 
@@ -80,7 +81,6 @@ func TestTheConsoleFollowsASandboxToItsReceipt(t *testing.T) {
 }
 
 func TestTheTimelineHoldsAHundredThousandEvents(t *testing.T) {
-	slow(t)
 	inBrowserLab(t, func(l *lab) { l.browseConsole("long") })
 }
 
