@@ -86,7 +86,8 @@ def test_a_terminal(sdk, box):
     typing(b"stty size\n", b"30 100")
     box.pty.resize(terminal.pid, e2b.PtySize(rows=10, cols=50))
     typing(b"stty size; echo $TERM\n", b"10 50\r\nxterm-256color")
-    typing(b"sh -c 'echo a$((1+1)); sleep 1000'\n", b"a2")
+    # The program itself says that it runs: dash loses an interrupt that comes as it starts one.
+    typing(b"echo a$((1+1)) > said; tail -f said\n", b"a2")
     typing(b"\x03", b"^C")
     typing(b"exit 0\n", b"logout")
     waiting.join()
