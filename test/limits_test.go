@@ -33,6 +33,20 @@ func TestAMemoryHogIsEnded(t *testing.T) {
 	})
 }
 
+func TestAHogThatThrashesJustBelowTheLimitIsEnded(t *testing.T) {
+	slow(t)
+	needRoot(t, "for a cgroup")
+	runEach(t, []variant{
+		{"root", func(t *testing.T) *world { return newWorld(t, nil) }},
+		{"microvm", func(t *testing.T) *world { return ordinaryWorld(t).on("microvm") }},
+	}, func(w *world) {
+		const file = `head -c 40M /dev/zero > /tmp/mapped; sync /tmp/mapped; `
+		// This too has less room than its file, but gets on.
+		w.run(file+`probe thrash 130 /tmp/mapped 5`, "--memory", "160M").exits(0)
+		w.struck(file+`probe thrash 153 /tmp/mapped 60`, "memory", "160M", 137)
+	})
+}
+
 func TestAHogWhoseFirstThreadHasLeftIsEnded(t *testing.T) {
 	need(t, "python3")
 	eachUser(t, func(w *world) {

@@ -21,7 +21,7 @@ func CPUQuota(milliCPUs int64) (quota, period int64) { return milliCPUs * cpuPer
 func Around(limits policy.Limits) *Group {
 	var system unix.Statfs_t
 	_ = unix.Statfs(mountPoint, &system)
-	g := &Group{folders: map[control.Name]string{}, unified: system.Type == unix.CGROUP2_SUPER_MAGIC}
+	g := &Group{folders: map[control.Name]string{}, memoryLimit: limits.Memory, unified: system.Type == unix.CGROUP2_SUPER_MAGIC}
 	folderOf := func(controller string) string { return filepath.Join(mountPoint, g.either("", controller)) }
 	confirm := func(name control.Name, controller, file string, want int64) {
 		data, _ := files.ReadKernel(filepath.Join(folderOf(controller), file))

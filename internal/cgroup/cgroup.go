@@ -54,7 +54,8 @@ type Group struct {
 	// Lacking says why some limit is not held, with the fix.
 	Lacking error
 
-	unified bool
+	unified     bool
+	memoryLimit int64
 	// folders maps each control that the group holds or counts to its cgroup.
 	folders map[control.Name]string
 	made    []string
@@ -67,7 +68,7 @@ type Group struct {
 
 // Create makes the group. It never fails: what it could not set up, Holds denies.
 func Create(request Request) *Group {
-	g := &Group{folders: map[control.Name]string{}}
+	g := &Group{folders: map[control.Name]string{}, memoryLimit: request.Limits.Memory}
 	own, err := memberships("self")
 	var system unix.Statfs_t
 	switch {
@@ -159,6 +160,19 @@ func (g *Group) OutOfMemory() bool {
 	}
 	return g.counter(control.Memory, "memory.oom_control", "oom_kill") > 0 ||
 		g.counter(control.Memory, leaf+"/memory.oom_control", "oom_kill") > 0
+}
+
+// FaultsAtLimit gives how often commands have waited for a page of a file, or 0 while the limit leaves them room for such pages.
+func (g *Group) FaultsAtLimit() int64 {
+	brim := g.memoryLimit - min(g.memoryLimit/16, 8<<20)
+	used := g.counter(control.Memory, g.either("memory.current", "memory.usage_in_bytes"), "")
+	stat := func(key string) int64 {
+		return g.counter(control.Memory, "memory.stat", g.either("", "total_")+key+" ")
+	}
+	if used <= brim || used-stat("active_file")-stat("inactive_file") <= brim {
+		return 0
+	}
+	return stat("pgmajfault")
 }
 
 // RefusedFork reports whether the kernel has refused a command a new process or thread.

@@ -80,7 +80,7 @@ func (m *KernelMeter) Read() Usage {
 	if slices.ContainsFunc([]control.Name{control.Memory, control.Pids, control.CPUs, control.CPUTime, control.DiskIO}, m.polls) {
 		usage = m.readProcesses()
 	}
-	usage.OutOfMemory, usage.RefusedFork = m.Group.OutOfMemory(), m.Group.RefusedFork()
+	usage.OutOfMemory, usage.RefusedFork, usage.FaultsAtLimit = m.Group.OutOfMemory(), m.Group.RefusedFork(), m.Group.FaultsAtLimit()
 	if m.Group.Holds(control.CPUTime) {
 		usage.CPUTime = m.Group.CPUTime()
 	}

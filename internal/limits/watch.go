@@ -26,6 +26,8 @@ type Usage struct {
 	Disk int64
 	// OutOfMemory and RefusedFork say that the kernel has enforced a limit.
 	OutOfMemory, RefusedFork bool
+	// FaultsAtLimit is the cgroup's.
+	FaultsAtLimit int64
 }
 
 // Meter is an isolation's means to measure and to pause its guest.
@@ -102,6 +104,7 @@ type Watcher struct {
 	sparesOthers atomic.Bool
 	// looksOver counts the latest looks in a row at which a watched memory limit was passed.
 	looksOver int
+	thrashing thrashing
 	// pacing is held while the guest is paused or resumed. It guards pace.
 	pacing sync.Mutex
 	pace   *throttle
@@ -216,8 +219,12 @@ func (w *Watcher) checkProcesses() Usage {
 	if w.looksOver++; !over(control.Memory, usage.Memory) {
 		w.looksOver = 0
 	}
+	excess := usage.Memory - w.limits.Memory
+	if w.thrashing.hasLasted(usage.FaultsAtLimit, time.Now()) {
+		usage.OutOfMemory, excess = true, 1
+	}
 	switch {
-	case (usage.OutOfMemory || over(control.Memory, usage.Memory)) && !w.relieve(usage.Memory-w.limits.Memory):
+	case (usage.OutOfMemory || over(control.Memory, usage.Memory)) && !w.relieve(excess):
 		w.Strike(control.Memory)
 	case over(control.Pids, usage.Tasks):
 		w.Strike(control.Pids)
