@@ -192,9 +192,7 @@ func TestA32BitSystemRunsAndReachesTheNetwork(t *testing.T) {
 		l.importSystem("i386")
 		l.web("", nil)
 		l.paddock("image", "ls").has("linux/386")
-		// No pipeline: under a trace, the end of one part can interrupt dash's fork of the next.
-		const fetch = `for host in ok.test other.test; do printf 'GET /a HTTP/1.0\r\nHost: %s\r\n\r\n' $host > /tmp/request
-			nc.traditional $host 80 < /tmp/request > /tmp/reply || true; tail -n 1 /tmp/reply; done`
+		const fetch = `for host in ok.test other.test; do printf 'GET /a HTTP/1.0\r\nHost: %s\r\n\r\n' $host | nc.traditional $host 80 | tail -n 1; done`
 		l.run(fetch, "--image", "i386", "--allow", "ok.test").prints("hello from ok.test/a").says("other.test")
 		l.run(fetch, "--image", "i386", "--allow", "ok.test", "--trace").prints("hello from ok.test/a")
 	})

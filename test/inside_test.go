@@ -82,6 +82,13 @@ func TestTraceAddsFileAccessAndSystemCalls(t *testing.T) {
 	})
 }
 
+func TestATraceDoesNotBreakPipelines(t *testing.T) {
+	need(t, "dash")
+	eachUser(t, func(w *world) {
+		w.paddock("run", "--trace", "--", "dash", "-ec", `for i in $(seq 1000); do true | true | true | true; done; echo done`).prints("done")
+	})
+}
+
 func TestWhyPointsToANestedSandboxsRefusals(t *testing.T) {
 	eachUser(t, func(w *world) {
 		r := w.run(`echo $PADDOCK_SANDBOX.1; paddock run -- touch a || paddock why`, "--deny-command=touch").exits(0)

@@ -221,12 +221,12 @@ func (f *follower) look(pid int) {
 	call := &notification{pid: uint32(pid), abi: seccomp.NativeABI()}
 	call.number, call.args = r.call()
 	name := seccomp.Name(call.abi, call.number)
-	if f.guest.confinement.Gate.Trace && !slices.Contains([]string{"execve", "execveat", "statx", "newfstatat"}, name) {
+	alwaysStops := slices.Contains([]string{"execve", "execveat", "clone", "fork", "vfork", "statx", "newfstatat"}, name)
+	if f.guest.confinement.Gate.Trace && !alwaysStops {
 		f.guest.trace(call, name)
 	}
 	request := uint32(call.args[1])
-	if slices.Contains([]string{"execve", "execveat", "clone", "fork", "vfork", "statx", "newfstatat"}, name) ||
-		name == "ioctl" && (request == unix.TIOCSPGRP || request == unix.TCSETSF) {
+	if alwaysStops || name == "ioctl" && (request == unix.TIOCSPGRP || request == unix.TCSETSF) {
 		recallSignals(pid)
 	} else {
 		defer recallSignalsGently(pid)

@@ -169,9 +169,10 @@ func buildSection(abi abi, plain []call, special []check) Program {
 	return slices.Concat(section, Program{allow(), jump(unix.BPF_JGT, newestKnown, 0, 1)}, fail(unix.ENOSYS), fail(unix.EPERM))
 }
 
-// traced has a section notify wherever it would allow.
+// traced has a section notify wherever it would allow. A clone that makes no namespace is as untraced as a fork.
 func traced(abi abi, section Program) Program {
-	front := Program{load(numberOffset)}
+	plainFork := check{"clone", Program{loadArg(0), jump(unix.BPF_JSET, newNamespaces, 1, 0), allow()}}
+	front := append(guards(abi, []check{plainFork}), load(numberOffset))
 	for _, c := range lookupAll(untraced) {
 		if number := c.numbers[abi.column]; number >= 0 {
 			front = append(front, jump(unix.BPF_JEQ, uint32(number), 0, 1), allow())

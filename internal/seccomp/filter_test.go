@@ -140,7 +140,7 @@ func TestTracingLetsNoMorePass(t *testing.T) {
 			for _, c := range calls {
 				for _, arg := range []uint32{0, 1, unix.TIOCSTI, ^uint32(0)} {
 					want := plain(abi.audit, c.numbers[abi.column], arg, arg, arg, arg)
-					if want == unix.SECCOMP_RET_ALLOW && !slices.Contains(lookupAll(untraced), c) {
+					if want == unix.SECCOMP_RET_ALLOW && !slices.Contains(lookupAll(untraced+" clone"), c) {
 						want = unix.SECCOMP_RET_USER_NOTIF
 					}
 					if got := traced(abi.audit, c.numbers[abi.column], arg, arg, arg, arg); got != want {

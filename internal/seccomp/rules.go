@@ -72,7 +72,8 @@ const nesting = `
 `
 
 // untraced lists the calls that programs make all the time, and that tell little. Each must pass with any
-// arguments. A command also needs sendmsg to hand over the listener.
+// arguments. A command also needs sendmsg to hand over the listener. A shell forks and makes pipes just as its
+// children end, their signal would interrupt the wait for the listener, and dash does not try again.
 const untraced = `
 	read readv pread64 write writev pwrite64 lseek _llseek close dup dup2 dup3 fcntl fcntl64 getdents64 getcwd
 	stat stat64 lstat lstat64 fstat fstat64 fstatat64 newfstatat statx access faccessat faccessat2 readlink readlinkat
@@ -80,7 +81,7 @@ const untraced = `
 	brk mmap mmap2 mremap munmap mprotect madvise futex sched_yield sched_getaffinity nanosleep clock_nanosleep clock_gettime gettimeofday
 	rt_sigaction rt_sigprocmask rt_sigreturn sigreturn sigaltstack restart_syscall tgkill
 	arch_prctl set_tid_address set_robust_list rseq prlimit64 getrandom exit exit_group
-	getpid getppid gettid getuid geteuid getgid getegid
+	getpid getppid gettid getuid geteuid getgid getegid fork vfork pipe pipe2
 `
 
 const newNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
