@@ -46,7 +46,7 @@ var (
 		mount -t overlay overlay -o "lowerdir=$UNPACKED/etc:/etc" /etc
 		printf '%s\n' '[containers]' 'default_ulimits = ["nofile=4096:4096", "nproc=8192:8192"]' \
 			'[engine]' 'cgroup_manager = "cgroupfs"' 'runtime = "runc"' 'events_logger = "none"' "conmon_path = ['$UNPACKED/usr/bin/conmon']" > ~/containers.conf
-		~/bin/podman --root ~/data --storage-driver overlay system service --time 0 "unix://$SOCKET"`}
+		mkdir -p ~/tmp; TMPDIR=~/tmp ~/bin/podman --root ~/data --storage-driver overlay system service --time 0 "unix://$SOCKET"`}
 )
 
 // engine is one that a test has started. Its folder has its socket, its data, and in bin/ its program.

@@ -48,6 +48,7 @@ func (c classifier) classifyStaged(folder string, hidden []string) {
 			}
 			t.hold(work, "committed", name, reason)
 		}
+		// What is committed is staged too, and the first reason is the one that is told.
 		for _, staged := range work.Index {
 			if name, _ := t.name(work, staged); len(staged.To) > 0 && t.isObeyed(name) {
 				t.hold(work, "staged", name, heldPolicy)
