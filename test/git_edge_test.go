@@ -46,6 +46,23 @@ func TestACommitAloneIsNoWayAroundHidingOrHolding(t *testing.T) {
 	})
 }
 
+func TestHeldCommitsDoNotPassAsTheHostsHistoryInTheNextRun(t *testing.T) {
+	eachUser(t, func(w *world) {
+		w.repo()
+		const begin = `git checkout -qb work; echo guest > $0; git add $0; git commit -qm work; git checkout -q main`
+		const resume = `git checkout -qb resumed $(git for-each-ref --format='%(refname)' refs/paddock/$0/work); git commit -qm more --allow-empty; git checkout -q main`
+		w.paddock("run", "--name", "first", "--changes", "apply", "--", "sh", "-ec", begin, ".envrc").says("committed .envrc")
+		w.paddock("discard", "--all").exits(0)
+		w.paddock("run", "--changes", "apply", "--", "sh", "-ec", resume, "first").says("committed .envrc")
+		w.try(`git branch --list work resumed`).prints()
+
+		w.paddock("run", "--name", "second", "--", "sh", "-ec", begin, "notes").exits(0)
+		w.paddock("apply", "--commits", "second").exits(0)
+		w.paddock("run", "--changes", "apply", "--", "sh", "-ec", resume, "second").exits(0)
+		w.try(`git show resumed:notes`).prints("guest")
+	})
+}
+
 func TestANewBranchIsNotHeldForTheHostsOwnHistory(t *testing.T) {
 	eachUser(t, func(w *world) {
 		w.repo()

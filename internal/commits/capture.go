@@ -21,6 +21,7 @@ import (
 
 const (
 	branchPrefix = "refs/heads/"
+	keptPrefix   = "refs/paddock/"
 	// detached is the name of the Ref for commits that only HEAD leads to.
 	detached = "HEAD"
 	// MaxRefs is the most refs that one sandbox may change in a repository.
@@ -225,14 +226,31 @@ func (c capture) addObjects(g git) error {
 	return nil
 }
 
-// compare finds the differences, and lists the objects that the host had at the start.
-func compare(before, after git, leads []Ref) (work *Work, known []string, err error) {
+// tips are what the host's refs named at the start.
+type tips struct {
+	all []string
+	// own leaves out the work of sandboxes that only lies under refs/paddock, where it may have been held.
+	own []string
+}
+
+func tipsOf(old refs) tips {
+	known := tips{all: []string{old.head.Commit}, own: []string{old.head.Commit}}
+	for name, value := range old.values {
+		if known.all = append(known.all, value); !strings.HasPrefix(name, keptPrefix) {
+			known.own = append(known.own, value)
+		}
+	}
+	return known
+}
+
+// compare finds the differences, and what the host had at the start.
+func compare(before, after git, leads []Ref) (work *Work, known tips, err error) {
 	oldRefs, err1 := before.readRefs()
 	newRefs, err2 := after.readRefs()
 	oldIndex, err3 := before.index()
 	newIndex, err4 := after.index()
 	if err := errors.Join(err1, err2, err3, err4); err != nil {
-		return nil, nil, err
+		return nil, known, err
 	}
 	work = &Work{Before: oldRefs.head, After: newRefs.head, IndexDigest: oldIndex.digest(), Index: diffIndex(oldIndex, newIndex)}
 	for _, name := range slices.Sorted(maps.Keys(newRefs.values)) {
@@ -244,17 +262,17 @@ func compare(before, after git, leads []Ref) (work *Work, known []string, err er
 	if work.After.Branch == "" && work.After != work.Before {
 		work.Refs = append(work.Refs, Ref{Name: detached, Old: work.Before.Commit, New: work.After.Commit})
 	}
-	known = append(slices.Collect(maps.Values(oldRefs.values)), work.Before.Commit)
+	known = tipsOf(oldRefs)
 	for _, lead := range leads[:min(len(leads), MaxRefs+1)] {
-		if !slices.Contains(known, lead.New) && !slices.ContainsFunc(work.Refs, func(r Ref) bool { return r.New == lead.New }) {
+		if !slices.Contains(known.all, lead.New) && !slices.ContainsFunc(work.Refs, func(r Ref) bool { return r.New == lead.New }) {
 			work.Refs = append(work.Refs, lead)
 		}
 	}
 	switch {
 	case len(work.Refs) > MaxRefs:
-		return nil, nil, fmt.Errorf("it changed %d refs, and the limit is %d", len(work.Refs), MaxRefs)
+		return nil, known, fmt.Errorf("it changed %d refs, and the limit is %d", len(work.Refs), MaxRefs)
 	case len(work.Refs) == 0 && len(work.Index) == 0 && work.After.Branch == work.Before.Branch:
-		return nil, nil, nil
+		return nil, known, nil
 	}
 	return work, known, nil
 }

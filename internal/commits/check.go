@@ -15,7 +15,7 @@ import (
 
 // check packs what the new refs and index entries need, has git rehash and fsck it in a
 // repository that holds nothing else of the guest's, and describes the refs from there.
-func (w *Work) check(after, checked git, known []string, pack string) error {
+func (w *Work) check(after, checked git, known tips, pack string) error {
 	if err := w.dropBroken(after); err != nil {
 		return err
 	}
@@ -36,27 +36,33 @@ func (w *Work) check(after, checked git, known []string, pack string) error {
 			}
 		}
 	}
-	// The host may have pruned some of what it had.
-	known, err := checked.existing(known)
-	if err != nil {
+	present, err1 := checked.excluding(known.all)
+	hostsOwn, err2 := checked.excluding(known.own)
+	if err := cmp.Or(err1, err2); err != nil {
 		return err
 	}
-	var excluded strings.Builder
-	for _, name := range known {
-		excluded.WriteString("^" + name + "\n")
-	}
-	if err := w.transfer(after, checked, revisions.String()+excluded.String(), pack); err != nil {
+	if err := w.transfer(after, checked, revisions.String()+present, pack); err != nil {
 		return err
 	}
 	for i := range w.Refs {
-		if err := w.Refs[i].describe(checked, excluded.String()); err != nil {
+		if err := w.Refs[i].describe(checked, present); err != nil {
 			return err
 		}
 	}
-	if err := w.listCommitted(checked, excluded.String()); err != nil {
+	if err := w.listCommitted(checked, hostsOwn); err != nil {
 		w.Held = "its commits cannot be checked for hidden and held paths: " + err.Error()
 	}
 	return nil
+}
+
+// excluding gives the lines that leave some commits out of a walk. The host may have pruned some.
+func (g git) excluding(tips []string) (string, error) {
+	tips, err := g.existing(tips)
+	var lines strings.Builder
+	for _, name := range tips {
+		lines.WriteString("^" + name + "\n")
+	}
+	return lines.String(), err
 }
 
 // listCommitted compares where HEAD and each branch lead with where they led. An old commit of the host's can bring a path as well as a new one.

@@ -132,8 +132,8 @@ func (p *planner) write(name, value string) {
 // keep writes a ref under refs/paddock, and gives its name. A sandbox's name may have been used
 // before, and what was kept under it then must stay within reach.
 func (p *planner) keep(sandbox string, r Ref) string {
-	aside := func(value string) string { return "refs/paddock/" + sandbox + "." + value[:12] + "/" + r.Short() }
-	name := "refs/paddock/" + sandbox + "/" + r.Short()
+	aside := func(value string) string { return keptPrefix + sandbox + "." + value[:12] + "/" + r.Short() }
+	name := keptPrefix + sandbox + "/" + r.Short()
 	switch earlier := p.values[name]; {
 	case p.clashes(name), slices.ContainsFunc(p.plan.Outcomes, func(o Outcome) bool { return o.Kept == name }):
 		name = aside(r.New)

@@ -60,8 +60,6 @@ func probe(name string, args []string) error {
 		time.Sleep(time.Duration(number(args[1])) * time.Second)
 		runtime.KeepAlive(memory)
 		return nil
-	case "thrash":
-		return thrash(number(args[0]), args[1], time.Duration(number(args[2]))*time.Second)
 	case "spin":
 		// It prints the milliseconds of processor time that it got in so many milliseconds.
 		// gVisor's own count runs on while the host has it stopped, so this goes by the gaps in the clock.
@@ -130,31 +128,6 @@ func call(name string) error {
 func asError(errno syscall.Errno) error {
 	if errno != 0 {
 		return errno
-	}
-	return nil
-}
-
-// thrash holds so many mebibytes, and goes through a mapped file for some time.
-func thrash(mebibytes int, path string, lasting time.Duration) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	size, _ := file.Seek(0, io.SeekEnd)
-	mapped, err := unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_SHARED)
-	if err != nil {
-		return err
-	}
-	if err := unix.Madvise(mapped, unix.MADV_RANDOM); err != nil {
-		return err
-	}
-	if _, err := unix.Mmap(-1, 0, mebibytes<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_POPULATE); err != nil {
-		return err
-	}
-	for start, at := time.Now(), 0; time.Since(start) < lasting; at = (at + 4096) % len(mapped) {
-		if mapped[at] != 0 {
-			return errors.New("the file should have zeros only")
-		}
 	}
 	return nil
 }
