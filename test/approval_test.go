@@ -204,6 +204,10 @@ func TestAConfiguredCommandAnswersByWhatItPrints(t *testing.T) {
 		}
 		with(`echo '{"answer": "once", "by": 5}'`)
 		w.run(script).prints("126", "0").says(`"by" must be a string`)
+		with(`echo '{"answer": true}'`)
+		w.run(script).prints("126", "0").says(`"answer" must be a string`)
+		with(`echo '{"answer": "no", "by": 5, "note": "not today"}'`)
+		w.run(script).prints("126", "0").says("a person said no: not today")
 		with(`echo '"once"'`)
 		w.run(script).prints("126", "0").says("in quotes")
 		with("echo No, thanks")

@@ -54,8 +54,11 @@ func readAnswer(output []byte) (answer Answer, err error) {
 	quoted := json.Unmarshal([]byte(said), &said) == nil
 	var mistyped *json.UnmarshalTypeError
 	switch err := json.Unmarshal([]byte(said), &answer); {
-	case errors.As(err, &mistyped) && answer.Choice != "":
-		return Answer{}, fmt.Errorf("in the approval command's answer, %q must be a string", mistyped.Field)
+	case errors.As(err, &mistyped) && mistyped.Field != "":
+		// The other fields were read. A no stands without this one.
+		if answer.Choice = Choice(strings.ToLower(string(answer.Choice))); mistyped.Field == "answer" || answer.Allows() {
+			return Answer{}, fmt.Errorf("in the approval command's answer, %q must be a string", mistyped.Field)
+		}
 	case err != nil:
 		word := append(strings.Fields(said), "")[0]
 		answer = Answer{Choice: Choice(word), Note: strings.TrimSpace(said[len(word):])}
