@@ -132,19 +132,21 @@ func TestArgumentsDecide(t *testing.T) {
 
 func TestTracingLetsNoMorePass(t *testing.T) {
 	for _, goarch := range []string{"amd64", "arm64"} {
-		options := Options{ForbiddenModes: unix.S_ISUID}
-		plain := machine(t, build(options, goarch))
-		options.Trace = true
-		traced := machine(t, build(options, goarch))
-		for _, abi := range abis(goarch) {
-			for _, c := range calls {
-				for _, arg := range []uint32{0, 1, unix.TIOCSTI, ^uint32(0)} {
-					want := plain(abi.audit, c.numbers[abi.column], arg, arg, arg, arg)
-					if want == unix.SECCOMP_RET_ALLOW && !slices.Contains(lookupAll(untraced+" clone"), c) {
-						want = unix.SECCOMP_RET_USER_NOTIF
-					}
-					if got := traced(abi.audit, c.numbers[abi.column], arg, arg, arg, arg); got != want {
-						t.Errorf("%s(%#x) gives %#x, want %#x", c.name, arg, got, want)
+		for _, options := range []Options{{ForbiddenModes: unix.S_ISUID}, {NestedNamespaces: true}} {
+			plain := machine(t, build(options, goarch))
+			options.Trace = true
+			traced := machine(t, build(options, goarch))
+			for _, abi := range abis(goarch) {
+				for _, c := range calls {
+					for _, arg := range []uint32{0, 1, unix.TIOCSTI, unix.CLONE_NEWUSER, unix.CLONE_NEWNS, ^uint32(0)} {
+						want := plain(abi.audit, c.numbers[abi.column], arg, arg, arg, arg)
+						isUntraced := slices.Contains(lookupAll(untraced), c) || c.name == "clone" && arg&newNamespaces == 0
+						if want == unix.SECCOMP_RET_ALLOW && !isUntraced {
+							want = unix.SECCOMP_RET_USER_NOTIF
+						}
+						if got := traced(abi.audit, c.numbers[abi.column], arg, arg, arg, arg); got != want {
+							t.Errorf("%s(%#x) gives %#x, want %#x", c.name, arg, got, want)
+						}
 					}
 				}
 			}
