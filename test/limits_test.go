@@ -35,16 +35,11 @@ func TestAMemoryHogIsEnded(t *testing.T) {
 
 func TestAHogThatThrashesJustBelowTheLimitIsEnded(t *testing.T) {
 	slow(t)
-	needRoot(t, "for a cgroup")
-	runEach(t, []variant{
-		{"root", func(t *testing.T) *world { return newWorld(t, nil) }},
-		{"microvm", func(t *testing.T) *world { return ordinaryWorld(t).on("microvm") }},
-	}, func(w *world) {
-		const file = `head -c 40M /dev/zero > /tmp/mapped; sync /tmp/mapped; `
-		// This too has less room than its file, but gets on.
-		w.run(file+`probe thrash 130 /tmp/mapped 5`, "--memory", "160M").exits(0)
-		w.struck(file+`probe thrash 153 /tmp/mapped 60`, "memory", "160M", 137)
-	})
+	t.Parallel()
+	// A machine has cgroup v2, whatever this host has.
+	w := ordinaryWorld(t).on("microvm")
+	w.run(`probe hog 152 12 & while kill -0 $! 2>/dev/null; do sleep 0.5; done; wait $!`, "--memory", "160M").exits(0)
+	w.struck(`probe hog 154 90 & hog=$!; sleep 5; for i in $(seq 6); do while kill -0 $hog; do git --version; bash -c true; done > /dev/null & done; wait`, "memory", "160M", 137)
 }
 
 func TestAHogWhoseFirstThreadHasLeftIsEnded(t *testing.T) {

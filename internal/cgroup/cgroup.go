@@ -162,17 +162,21 @@ func (g *Group) OutOfMemory() bool {
 		g.counter(control.Memory, leaf+"/memory.oom_control", "oom_kill") > 0
 }
 
-// FaultsAtLimit gives how often commands have waited for a page of a file, or 0 while the limit leaves them room for such pages.
-func (g *Group) FaultsAtLimit() int64 {
-	brim := g.memoryLimit - min(g.memoryLimit/16, 8<<20)
-	used := g.counter(control.Memory, g.either("memory.current", "memory.usage_in_bytes"), "")
-	stat := func(key string) int64 {
-		return g.counter(control.Memory, "memory.stat", g.either("", "total_")+key+" ")
-	}
-	if used <= brim || used-stat("active_file")-stat("inactive_file") <= brim {
+// StalledAtLimit gives how long commands have waited for memory in all, or 0 while the limit leaves room for the pages of files. Only v2 counts that.
+func (g *Group) StalledAtLimit() time.Duration {
+	if !g.unified {
 		return 0
 	}
-	return stat("pgmajfault")
+	brim := g.memoryLimit - min(g.memoryLimit/16, 8<<20)
+	used := g.counter(control.Memory, "memory.current", "")
+	if used <= brim || used-g.counter(control.Memory, "memory.stat", "active_file ", "inactive_file ", "slab_reclaimable ") <= brim {
+		return 0
+	}
+	pressure, _ := files.ReadKernel(filepath.Join(g.folders[control.Memory], "memory.pressure"))
+	_, some, _ := strings.Cut(string(pressure), "total=")
+	var microseconds time.Duration
+	_, _ = fmt.Sscan(some, &microseconds)
+	return microseconds * time.Microsecond
 }
 
 // RefusedFork reports whether the kernel has refused a command a new process or thread.
@@ -190,22 +194,24 @@ func (g *Group) CPUTime() time.Duration {
 
 // Memory gives what the commands hold that the kernel could not simply drop, or 0 if the group does not know.
 func (g *Group) Memory() int64 {
-	return g.counter(control.Memory, "memory.stat", g.either("anon ", "total_rss ")) + g.counter(control.Memory, "memory.stat", g.either("shmem ", "total_shmem "))
+	return g.counter(control.Memory, "memory.stat", g.either("anon ", "total_rss "), g.either("shmem ", "total_shmem "))
 }
 
-func (g *Group) counter(name control.Name, file, key string) int64 {
+// counter adds up the lines of a file that start with some keys.
+func (g *Group) counter(name control.Name, file string, keys ...string) (sum int64) {
 	if !g.Holds(name) || g.joined {
 		return 0
 	}
 	data, _ := files.ReadKernel(filepath.Join(g.folders[name], file))
 	for line := range strings.Lines(string(data)) {
-		if value, ok := strings.CutPrefix(line, key); ok {
-			if number, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64); err == nil {
-				return number
+		for _, key := range keys {
+			if value, ok := strings.CutPrefix(line, key); ok {
+				number, _ := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
+				sum += number
 			}
 		}
 	}
-	return 0
+	return sum
 }
 
 // Destroy removes the group, whose processes must have ended.

@@ -80,7 +80,7 @@ func (m *KernelMeter) Read() Usage {
 	if slices.ContainsFunc([]control.Name{control.Memory, control.Pids, control.CPUs, control.CPUTime, control.DiskIO}, m.polls) {
 		usage = m.readProcesses()
 	}
-	usage.OutOfMemory, usage.RefusedFork, usage.FaultsAtLimit = m.Group.OutOfMemory(), m.Group.RefusedFork(), m.Group.FaultsAtLimit()
+	usage.OutOfMemory, usage.RefusedFork, usage.StalledAtLimit = m.Group.OutOfMemory(), m.Group.RefusedFork(), m.Group.StalledAtLimit()
 	if m.Group.Holds(control.CPUTime) {
 		usage.CPUTime = m.Group.CPUTime()
 	}

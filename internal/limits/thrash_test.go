@@ -5,26 +5,28 @@ import (
 	"time"
 )
 
-func TestOnlyUnbrokenFaultsAtTheLimitAreThrashing(t *testing.T) {
+func TestOnlyLongStallsAtTheLimitAreThrashing(t *testing.T) {
+	const earlier = time.Hour
 	for name, c := range map[string]struct {
-		faultsAt func(look int64) int64
-		strikes  int
+		stalledAt func(time.Duration) time.Duration
+		looks     time.Duration
+		strikes   int
 	}{
-		"at each look":                {func(look int64) int64 { return 1 + look }, 3},
-		"twice a second":              {func(look int64) int64 { return 1 + look/10 }, 2},
-		"at the limit, but idle":      {func(int64) int64 { return 7 }, 0},
-		"now and then":                {func(look int64) int64 { return 1 + look/30 }, 0},
-		"with room every two seconds": {func(look int64) int64 { return look * min(look%40, 1) }, 0},
+		"all the time":           {func(at time.Duration) time.Duration { return earlier + at }, Interval, 3},
+		"seen by few looks":      {func(at time.Duration) time.Duration { return earlier + at }, 5 * time.Second, 3},
+		"a third of the time":    {func(at time.Duration) time.Duration { return earlier + at/3 }, Interval, 0},
+		"at the limit, but idle": {func(time.Duration) time.Duration { return earlier }, Interval, 0},
+		"with room now and then": {func(at time.Duration) time.Duration { return at * min(at%(9*time.Second), 1) }, Interval, 0},
 	} {
 		var watched thrashing
 		start, strikes := time.Now(), 0
-		for look := range int64(200) {
-			if watched.hasLasted(c.faultsAt(look), start.Add(time.Duration(look)*Interval)) {
+		for at := time.Duration(0); at <= 30*time.Second; at += c.looks {
+			if watched.hasLasted(c.stalledAt(at), start.Add(at)) {
 				strikes++
 			}
 		}
 		if strikes != c.strikes {
-			t.Errorf("%s: %d strikes in ten seconds, want %d", name, strikes, c.strikes)
+			t.Errorf("%s: %d strikes in half a minute, want %d", name, strikes, c.strikes)
 		}
 	}
 }

@@ -26,8 +26,8 @@ type Usage struct {
 	Disk int64
 	// OutOfMemory and RefusedFork say that the kernel has enforced a limit.
 	OutOfMemory, RefusedFork bool
-	// FaultsAtLimit is the cgroup's.
-	FaultsAtLimit int64
+	// StalledAtLimit is all the time that commands have waited for memory. It is 0 unless they have filled their limit now.
+	StalledAtLimit time.Duration
 }
 
 // Meter is an isolation's means to measure and to pause its guest.
@@ -220,7 +220,7 @@ func (w *Watcher) checkProcesses() Usage {
 		w.looksOver = 0
 	}
 	excess := usage.Memory - w.limits.Memory
-	if w.thrashing.hasLasted(usage.FaultsAtLimit, time.Now()) {
+	if w.thrashing.hasLasted(usage.StalledAtLimit, time.Now()) {
 		usage.OutOfMemory, excess = true, 1
 	}
 	switch {
