@@ -223,6 +223,24 @@ s.sendall(b"HELO"); s.shutdown(socket.SHUT_WR); print(lines.read())`)
 	})
 }
 
+func TestNoConnectionThroughSOCKSIsCutAfterItsDial(t *testing.T) {
+	slow(t)
+	inLab(t, func(l *lab) {
+		l.socksProxy()
+		l.tcp(otherAddress+":25", func(conn halfCloser) {
+			fmt.Fprint(conn, "!")
+			echo(conn)
+		})
+		l.write("mail.py", `import socket, concurrent.futures
+def talk(_):
+    with socket.create_connection(("mail.test", 25)) as s:
+        greeting = s.recv(1); s.sendall(b"\0"); return greeting + s.recv(1)
+print(list(concurrent.futures.ThreadPoolExecutor(2).map(talk, range(3000))).count(b"!\0"))`)
+		l.env = append(l.env, "HTTPS_PROXY=socks5://"+proxyLogin+"proxy.test")
+		l.run(`python3 -S mail.py`, "--allow", "mail.test:25").prints("3000")
+	})
+}
+
 func TestAProxyThatFailsIsExplainedWithoutItsPasswordAndNotPassedBy(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.companyProxy(nil)

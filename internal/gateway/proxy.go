@@ -202,7 +202,7 @@ func readTunnelStatus(conn net.Conn, request *http.Request) (int, error) {
 
 func (s *session) tunnelSOCKS(ctx context.Context, address *url.URL) (net.Conn, error) {
 	// The library wraps its connection, which would hide CloseWrite.
-	raw := &rememberingDialer{ctx: ctx}
+	raw := &rememberingDialer{Dialer: net.Dialer{Resolver: resolver}}
 	dialer, err := socks.FromURL(address, raw)
 	if err == nil {
 		_, err = dialer.(socks.ContextDialer).DialContext(ctx, "tcp", s.route.Target.String())
@@ -214,12 +214,13 @@ func (s *session) tunnelSOCKS(ctx context.Context, address *url.URL) (net.Conn, 
 }
 
 type rememberingDialer struct {
-	ctx  context.Context
+	net.Dialer
 	conn net.Conn
 }
 
-func (d *rememberingDialer) Dial(network, address string) (_ net.Conn, err error) {
-	d.conn, err = (&net.Dialer{Resolver: resolver}).DialContext(d.ctx, network, address)
+// DialContext must be there: after a bare Dial, the library may close the connection when its context ends, though it is in use by then.
+func (d *rememberingDialer) DialContext(ctx context.Context, network, address string) (_ net.Conn, err error) {
+	d.conn, err = d.Dialer.DialContext(ctx, network, address)
 	return d.conn, err
 }
 
