@@ -56,6 +56,10 @@ func (f *Filter) controlSequence() {
 	for rest[end] >= '0' && rest[end] <= ';' {
 		end++
 	}
+	if rest[end] >= '<' && rest[end] <= '?' {
+		// After a parameter it is no prefix, whatever the name would then look like.
+		return
+	}
 	parameters, s := rest[:end], &f.state
 	name = append(name, rest[end:]...)
 	if string(name) == "m" {

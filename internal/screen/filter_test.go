@@ -62,6 +62,7 @@ var removed = map[string][2]string{
 	"locking the keyboard": {"\x1b[2h\x1b[12l", ""},
 	"other emulations":     {"\x1b[?2l\x1b[?38h\x1b%@\x1b G\x1b[61\"p", ""},
 	"one mode of several":  {"\x1b[?25;2;1000l", "\x1b[?25l\x1b[?1000l"},
+	"a misplaced prefix":   {"\x1b[0<u\x1b[6?n\x1b[25?l", ""},
 	"console palette":      {"\x1b]P7000000\x1b]R", ""},
 	"too long":             {"\x1b]0;" + strings.Repeat("a", longestString) + "\a\x1b[" + strings.Repeat("0", longestControl) + "m", ""},
 }
