@@ -212,9 +212,13 @@ func (p *process) awaitOutput(want string) {
 	}
 }
 
+// isAlive allows for an exec by another thread than the first, during which the first looks dead or cannot be read.
 func isAlive(pid int) bool {
-	stat, err := os.ReadFile(filepath.Join("/proc", strconv.Itoa(pid), "stat"))
-	return err == nil && !bytes.Contains(stat, []byte(") Z "))
+	status, err := os.ReadFile(filepath.Join("/proc", strconv.Itoa(pid), "status"))
+	if err != nil {
+		return !errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
+	}
+	return !bytes.Contains(status, []byte("\nState:\tZ")) || !bytes.Contains(status, []byte("\nThreads:\t1\n"))
 }
 
 func (w *world) eventually(holds func() bool, what string) {
