@@ -12,6 +12,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -178,15 +179,18 @@ func (r *Run) startServices(ctx context.Context) error {
 	setup := r.Setup()
 	ctx, cancel := context.WithTimeout(ctx, readyPatience)
 	defer cancel()
-	var service *job.Job
+	// ended is set only when said has all of the start command's output.
+	var ended atomic.Pointer[job.Job]
 	var said tail
 	if setup.Start != "" {
 		started, feed, err := r.shell("", setup.Start)
 		if err != nil {
 			return err
 		}
-		service = started
-		go feed.Drain(context.Background(), said.take) //nolint:errcheck // It ends with the sandbox.
+		go func() {
+			_ = feed.Drain(context.Background(), said.take)
+			ended.Store(started)
+		}()
 	}
 	for pause, began := 10*time.Millisecond, time.Now(); setup.Ready != ""; pause = min(2*pause, time.Second) {
 		var complaint tail
@@ -194,8 +198,8 @@ func (r *Run) startServices(ctx context.Context) error {
 		if err == nil {
 			err = feed.Drain(ctx, complaint.take)
 		}
-		switch {
-		case service != nil && service.Ended() && service.Exited.Status != 0:
+		switch service := ended.Load(); {
+		case service != nil && service.Exited.Status != 0:
 			return conflict("the template's start command ended with status %d: %s", service.Exited.Status, said.String())
 		case errors.Is(err, context.DeadlineExceeded):
 			return conflict("the template's ready command did not succeed in %v; its start command said: %s", readyPatience, said.String())
