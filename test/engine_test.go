@@ -41,12 +41,13 @@ var (
 	// Podman has no setting for the parent.
 	podman = engineKind{"podman", `
 		case $1 in run | create) verb=$1; shift; set -- $verb --cgroup-parent "$CGROUP" --cgroups no-conmon "$@"; esac
+		export TMPDIR=$HOME # As a client, it leaves a copy there of what it imports.
 		CONTAINERS_CONF=$FOLDER/containers.conf LD_LIBRARY_PATH=$(echo "$UNPACKED"/usr/lib/*-linux-gnu) exec "$UNPACKED/usr/bin/podman" "$@"`, `
 		for folder in /var/lib /dev/shm; do mount -t tmpfs tmpfs $folder; done
 		mount -t overlay overlay -o "lowerdir=$UNPACKED/etc:/etc" /etc
 		printf '%s\n' '[containers]' 'default_ulimits = ["nofile=4096:4096", "nproc=8192:8192"]' \
 			'[engine]' 'cgroup_manager = "cgroupfs"' 'runtime = "runc"' 'events_logger = "none"' "conmon_path = ['$UNPACKED/usr/bin/conmon']" > ~/containers.conf
-		mkdir -p ~/tmp; TMPDIR=~/tmp ~/bin/podman --root ~/data --storage-driver overlay system service --time 0 "unix://$SOCKET"`}
+		~/bin/podman --root ~/data --storage-driver overlay system service --time 0 "unix://$SOCKET"`}
 )
 
 // engine is one that a test has started. Its folder has its socket, its data, and in bin/ its program.
