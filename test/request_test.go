@@ -68,8 +68,12 @@ s = context.wrap_socket(socket.create_connection(("a.test", 443)), server_hostna
 def frame(kind, flags, stream, body): s.sendall(len(body).to_bytes(3, "big") + bytes([kind, flags]) + stream.to_bytes(4, "big") + body)
 s.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"); frame(4, 0, 0, b"")
 import time
+replies = s.makefile("rb")
+def catch_up(): # A slow gateway would read the requests in bursts, and refuse them for their number.
+    frame(6, 0, 0, bytes(8)); head = bytes(9)
+    while head[3] != 6: head = replies.read(9); replies.read(int.from_bytes(head[:3], "big"))
 for stream in range(1, 800, 2):
-    frame(1, 5, stream, b"\x82\x87\x84\x01\x06a.test"); time.sleep(0.005); frame(3, 0, stream, bytes([0, 0, 0, 8]))`)
+    frame(1, 5, stream, b"\x82\x87\x84\x01\x06a.test"); catch_up(); time.sleep(0.005); frame(3, 0, stream, bytes([0, 0, 0, 8]))`)
 		l.try(`ulimit -n 256; paddock run ` + l.policy("[[network.rule]]\nhost = 'a.test'\naction = 'allow'") + ` -- python3 give-up.py`).exits(0).says("too many connections to servers")
 		l.equal("whether it dialled, and within its share", silent.connections.Load() > 20 && silent.connections.Load() < 200, true)
 	})
