@@ -68,7 +68,7 @@ s = context.wrap_socket(socket.create_connection(("a.test", 443)), server_hostna
 def frame(kind, flags, stream, body): s.sendall(len(body).to_bytes(3, "big") + bytes([kind, flags]) + stream.to_bytes(4, "big") + body)
 s.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"); frame(4, 0, 0, b"")
 import time
-replies = s.makefile("rb")
+s.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1); replies = s.makefile("rb")
 def catch_up(): # A slow gateway would read the requests in bursts, and refuse them for their number.
     frame(6, 0, 0, bytes(8)); head = bytes(9)
     while head[3] != 6: head = replies.read(9); replies.read(int.from_bytes(head[:3], "big"))
