@@ -36,9 +36,12 @@ func (w *Work) check(after, checked git, known tips, pack string) error {
 			}
 		}
 	}
-	present, err1 := checked.excluding(known.all)
-	hostsOwn, err2 := checked.excluding(known.own)
-	if err := cmp.Or(err1, err2); err != nil {
+	present, err := checked.excluding(known.all)
+	hostsOwn := present
+	if err == nil && len(known.own) < len(known.all) {
+		hostsOwn, err = checked.excluding(known.own)
+	}
+	if err != nil {
 		return err
 	}
 	if err := w.transfer(after, checked, revisions.String()+present, pack); err != nil {
