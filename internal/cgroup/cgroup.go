@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -198,20 +197,12 @@ func (g *Group) Memory() int64 {
 }
 
 // counter adds up the lines of a file that start with some keys.
-func (g *Group) counter(name control.Name, file string, keys ...string) (sum int64) {
+func (g *Group) counter(name control.Name, file string, keys ...string) int64 {
 	if !g.Holds(name) || g.joined {
 		return 0
 	}
 	data, _ := files.ReadKernel(filepath.Join(g.folders[name], file))
-	for line := range strings.Lines(string(data)) {
-		for _, key := range keys {
-			if value, ok := strings.CutPrefix(line, key); ok {
-				number, _ := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
-				sum += number
-			}
-		}
-	}
-	return sum
+	return files.Sum(data, keys...)
 }
 
 // Destroy removes the group, whose processes must have ended.

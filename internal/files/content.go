@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -131,4 +133,18 @@ func Same(a, b io.Reader) (bool, error) {
 			return same, nil
 		}
 	}
+}
+
+// Sum adds the numbers that follow the given keys at the start of a line.
+func Sum(data []byte, keys ...string) int64 {
+	var total int64
+	for line := range strings.Lines(string(data)) {
+		for _, key := range keys {
+			if rest, ok := strings.CutPrefix(line, key); ok {
+				number, _ := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(rest), " kB"), 10, 64)
+				total += number
+			}
+		}
+	}
+	return total
 }

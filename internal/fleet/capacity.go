@@ -58,7 +58,7 @@ func (f *Fleet) admit(forClient bool) error {
 	if limits.FreeSpace(f.folder) < leastDisk {
 		return busy("the server's disk is nearly full")
 	}
-	if info, err := files.ReadKernel("/proc/meminfo"); err == nil && limits.Sum(info, "MemAvailable:")<<10 < leastMemory {
+	if info, err := files.ReadKernel("/proc/meminfo"); err == nil && files.Sum(info, "MemAvailable:")<<10 < leastMemory {
 		return busy("the server is short of memory")
 	}
 	for {

@@ -145,7 +145,7 @@ func (m *KernelMeter) count(processes []process) (usage Usage) {
 			usage.Tasks += number(status[threads])
 		}
 		if m.polls(control.DiskIO) {
-			usage.DiskIO += Sum(p.read("io"), "read_bytes:", "write_bytes:")
+			usage.DiskIO += files.Sum(p.read("io"), "read_bytes:", "write_bytes:")
 		}
 	}
 	return usage
@@ -170,8 +170,8 @@ func (m *KernelMeter) memory(processes []process) int64 {
 			if len(details) == 0 {
 				details = p.read("status")
 			}
-			private += Sum(details, "RssAnon:", "VmSwap:", "Pss_Anon:", "SwapPss:") << 10
-			mapped += Sum(details, "RssShmem:", "Pss_Shmem:") << 10
+			private += files.Sum(details, "RssAnon:", "VmSwap:", "Pss_Anon:", "SwapPss:") << 10
+			mapped += files.Sum(details, "RssShmem:", "Pss_Shmem:") << 10
 		}
 		// Shared memory may be both mapped and in a file.
 		return private + max(mapped, inFiles)

@@ -66,16 +66,3 @@ func number(s string) int64 {
 	n, _ := strconv.ParseInt(s, 10, 64)
 	return n
 }
-
-// Sum adds the numbers that follow the given keys at the start of a line.
-func Sum(data []byte, keys ...string) int64 {
-	var total int64
-	for line := range strings.Lines(string(data)) {
-		for _, key := range keys {
-			if rest, ok := strings.CutPrefix(line, key); ok {
-				total += number(strings.TrimSuffix(strings.TrimSpace(rest), " kB"))
-			}
-		}
-	}
-	return total
-}

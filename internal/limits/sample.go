@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/files"
 )
 
 // Sampled is what the processes in /proc have taken.
@@ -22,18 +24,18 @@ func Sample() (s Sampled) {
 	s.CPUTime = new(KernelMeter).count(all).CPUTime
 	for _, p := range all {
 		if status := p.read("status"); p.pid != 1 {
-			s.Memory, s.Mapped = s.Memory+heldBy(status), s.Mapped+Sum(status, "RssFile:")<<10
+			s.Memory, s.Mapped = s.Memory+heldBy(status), s.Mapped+files.Sum(status, "RssFile:")<<10
 		}
 	}
 	return s
 }
 
 func heldBy(status []byte) int64 {
-	if held := Sum(status, "RssAnon:", "RssShmem:", "VmSwap:"); held > 0 {
+	if held := files.Sum(status, "RssAnon:", "RssShmem:", "VmSwap:"); held > 0 {
 		return held << 10
 	}
 	// That is gVisor.
-	return Sum(status, "VmRSS:") << 10
+	return files.Sum(status, "VmRSS:") << 10
 }
 
 // KillLargest frees some memory as the kernel would at a cgroup's limit.

@@ -113,7 +113,7 @@ type gvisorMeter struct {
 // anonymousMemory is the whole Pod's. Of one process gVisor tells only a figure that counts shared pages and files too.
 func anonymousMemory() int64 {
 	data, _ := files.ReadKernel("/proc/meminfo")
-	return limits.Sum(data, "AnonPages:") << 10
+	return files.Sum(data, "AnonPages:") << 10
 }
 
 func (m *gvisorMeter) complete(usage limits.Usage) limits.Usage {
